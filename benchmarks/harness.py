@@ -39,7 +39,7 @@ def flat_draws(draws):
 
 def ess_rates(samplers, seeds=SEEDS):
     """Median ESS a second of each sampler. A run scores 0 if R-hat is over 1.01 or its means are off the rest's."""
-    from mcjax.diagnostics import r_hat_and_ess
+    from mcjax.results.diagnostics import r_hat_and_ess
 
     runs = {name: [] for name in samplers}
     for seed in (0, *seeds):

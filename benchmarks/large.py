@@ -14,8 +14,8 @@ import numpy as np
 import targets
 
 import mcjax
-from mcjax.diagnostics import r_hat_and_ess
-from mcjax.target import Target
+from mcjax.results.diagnostics import r_hat_and_ess
+from mcjax.target.density import Target
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import epilepsy

@@ -4,9 +4,7 @@ import importlib
 from types import ModuleType
 
 from mcjax import adaptation, pure
-from mcjax.approximation import laplace
-from mcjax.batch import Batch
-from mcjax.constraints import correlation, interval, ordered, positive, simplex
+from mcjax.core.pytree import static
 from mcjax.kernels.adapted import adaptive
 from mcjax.kernels.adaptive import adaptive_metropolis
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept
@@ -17,13 +15,15 @@ from mcjax.kernels.gradient import barker, hmc, mala
 from mcjax.kernels.hastings import delayed_rejection, dram, independence, metropolis_hastings
 from mcjax.kernels.tempering import parallel_tempering
 from mcjax.kernels.walk import integer_walk, random_walk
-from mcjax.pytree import static
-from mcjax.result import ConvergenceWarning, Result
+from mcjax.results.batch import Batch
+from mcjax.results.result import ConvergenceWarning, Result
+from mcjax.results.storage import load
 from mcjax.run.checkpoint import CheckpointError
 from mcjax.run.driver import Interrupted
 from mcjax.run.many import sample_many
 from mcjax.run.sample import sample
-from mcjax.storage import load
+from mcjax.search.laplace import laplace
+from mcjax.target.constraints import correlation, interval, ordered, positive, simplex
 
 __version__ = "0.1.0"
 __all__ = [

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.noise import as_key, draw_rows, unpack
+from mcjax.core.pytree import PyTree
 from mcjax.kernels.base import Clock, Info, Kernel, State, Window
-from mcjax.layout import Constraints
-from mcjax.noise import as_key, draw_rows, unpack
-from mcjax.pytree import PyTree
-from mcjax.target import Target
+from mcjax.target.density import Target
+from mcjax.target.layout import Constraints
 
 BLOCK_ENTRIES = 2**15  # noise drawn at once, sized to stay in a CPU's cache
 

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from mcjax import pure
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.pytree import PyTree
 from mcjax.kernels.base import Kernel
-from mcjax.layout import Constraints
-from mcjax.pytree import PyTree
+from mcjax.target.layout import Constraints
 
 FALSE_ALARM = 1e-6  # the chance that a correct kernel fails
 

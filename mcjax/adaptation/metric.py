@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcjax.gaussian import Gaussian, matmul, second_moment, times
+from mcjax.core.gaussian import Gaussian, matmul, second_moment, times
 
 LOW_RANK = 24
 ALWAYS_DENSE = 64  # up to this size every direction is used

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from mcjax.gaussian import Gaussian, matmul, second_moment
+from mcjax.core.gaussian import Gaussian, matmul, second_moment
+from mcjax.core.pytree import Node, PyTree, select
 from mcjax.kernels.base import Info
-from mcjax.pytree import Node, PyTree, select
 
 BOUND = 1e8  # no step grows or shrinks by more than this factor
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from mcjax.pytree import Node, static
+from mcjax.core.pytree import Node, static
 
 
 class Schedule(Node):

@@ -15,7 +15,7 @@ from mcjax.censored.models import Model
 from mcjax.censored.pointwise import log_likelihoods
 from mcjax.censored.results import Fit
 from mcjax.censored.studies import Study
-from mcjax.result import ConvergenceWarning
+from mcjax.results.result import ConvergenceWarning
 from mcjax.run.placement import Placement
 
 Method = Literal["mcmc", "ml"]

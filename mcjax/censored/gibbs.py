@@ -19,10 +19,10 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 
 from mcjax.censored.density import log_scale_prior
 from mcjax.censored.likelihood import interval_term, point_term
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept
 from mcjax.special.normal import cdf, quantile
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 
 class Margins(NamedTuple):

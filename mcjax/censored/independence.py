@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from mcjax.censored.estimation import Solution
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept, moved
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 WIDE_SHARE, WIDTH = 0.04, 2.0
 

@@ -23,7 +23,7 @@ import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
 
-from mcjax.pytree import x64_enabled
+from mcjax.core.pytree import x64_enabled
 from mcjax.run import compiled
 
 

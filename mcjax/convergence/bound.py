@@ -10,8 +10,8 @@ from scipy.special import gammaincinv
 
 from mcjax.convergence.checks import NoBound, check_fraction, step_counts, step_limit
 from mcjax.convergence.experiment import Experiment
-from mcjax.pytree import PyTree
-from mcjax.result import Expectation
+from mcjax.core.pytree import PyTree
+from mcjax.results.result import Expectation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

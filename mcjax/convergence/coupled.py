@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mcjax.gaussian import Gaussian, matmul
+from mcjax.core.gaussian import Gaussian, matmul
+from mcjax.core.pytree import Node, select, static
 from mcjax.kernels.adaptive import AdaptiveMetropolis
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State
 from mcjax.kernels.gradient import Mala
 from mcjax.kernels.walk import RandomWalk
 from mcjax.pure import Sampler
-from mcjax.pytree import Node, select, static
 
 COUPLED = (RandomWalk, AdaptiveMetropolis, Mala)
 ALIGNED_SIZE = 16  # in fewer dimensions the gradients cost more than they save

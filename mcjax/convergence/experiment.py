@@ -11,11 +11,11 @@ import numpy as np
 from mcjax.captured import version_of
 from mcjax.convergence.checks import NoBound
 from mcjax.convergence.pairs import Order, Outcome, Shape, run_pairs
+from mcjax.core.noise import key_words
+from mcjax.core.pytree import PyTree
 from mcjax.kernels.walk import RandomWalk
-from mcjax.noise import key_words
 from mcjax.pure import Sampler
-from mcjax.pytree import PyTree
-from mcjax.result import Expectation
+from mcjax.results.result import Expectation
 from mcjax.run.placement import in_threads
 from mcjax.run.problem import Problem
 

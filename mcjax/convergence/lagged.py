@@ -13,20 +13,20 @@ from mcjax.convergence.bound import CouplingBound
 from mcjax.convergence.checks import NoBound, step_limit
 from mcjax.convergence.coupled import check_coupled
 from mcjax.convergence.experiment import BOUND, PAIR_STREAM, PILOTS, SCOUTS, Experiment
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.noise import key_words
+from mcjax.core.pytree import PyTree
 from mcjax.kernels.adaptive import adaptive_metropolis
 from mcjax.kernels.base import Kernel
-from mcjax.layout import Constraints
-from mcjax.noise import key_words
 from mcjax.pure import Sampler
-from mcjax.pytree import PyTree
-from mcjax.result import Result
+from mcjax.results.result import Result
 from mcjax.run.loop import Run
 from mcjax.run.placement import Placement, in_threads
 from mcjax.run.problem import Problem, describe, precision_complaint
 from mcjax.run.sample import current_target
 from mcjax.run.settings import Settings
-from mcjax.target import Target
+from mcjax.target.density import Target
+from mcjax.target.layout import Constraints
 
 LEAST_LAG, PILOT_PAIRS = 8, 128
 SCOUT_PAIRS = 32  # for each mode

@@ -14,12 +14,12 @@ from jax import Array, lax
 
 from mcjax import pure
 from mcjax.convergence.coupled import Coupling, Pairs, each, step_each
+from mcjax.core.noise import as_key, to_normal, to_uniform
+from mcjax.core.pytree import PyTree, flatten, select
 from mcjax.kernels.base import Clock, Noise, State
-from mcjax.noise import as_key, to_normal, to_uniform
 from mcjax.pure import Sampler
-from mcjax.pytree import PyTree, flatten, select
 from mcjax.run.compiled import compiled
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 
 @dataclass(frozen=True)

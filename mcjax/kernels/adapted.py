@@ -8,11 +8,11 @@ from jax import Array, lax
 
 from mcjax.adaptation.rules import Rule
 from mcjax.adaptation.schedules import Schedule, WarmupOnly
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.noise import blank_step
+from mcjax.core.pytree import PyTree, select, static
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, Wrapper
-from mcjax.noise import blank_step
-from mcjax.pytree import PyTree, select, static
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 
 class Learned(NamedTuple):

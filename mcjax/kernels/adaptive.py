@@ -9,16 +9,16 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from mcjax.adaptation.estimates import best_walk_acceptance, effective_share, trust, walk_rescaling
-from mcjax.gaussian import (
+from mcjax.core.gaussian import (
     Gaussian,
     matmul,
     second_moment,
     times,
 )
+from mcjax.core.pytree import select
 from mcjax.kernels import student
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, accept, moved
-from mcjax.pytree import select
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 HEAVY_GAIN = 0.4  # for each unit of misfit
 LEAST_SHARE, MOST_SHARE = 0.02, 0.97  # neither move is ever switched off, so each keeps being measured

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from mcjax.gaussian import Gaussian
-from mcjax.pytree import Node, PyTree, select
-from mcjax.target import Target
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.pytree import Node, PyTree, select
+from mcjax.target.density import Target
 
 
 class State(NamedTuple):

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.noise import blank_step, divide
+from mcjax.core.pytree import PyTree, select
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, merged
-from mcjax.noise import blank_step, divide
-from mcjax.pytree import PyTree, select
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 
 class Composite(Kernel):

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
+from mcjax.core.pytree import static
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State
-from mcjax.pytree import static
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 
 class Blackjax(Kernel):

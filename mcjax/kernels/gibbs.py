@@ -10,13 +10,13 @@ from jax import Array, lax
 
 from mcjax.adaptation import Rule, Scale, Schedule
 from mcjax.adaptation.estimates import best_walk_acceptance
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.pytree import PyTree, named_leaves, static
 from mcjax.kernels.adapted import adaptive
 from mcjax.kernels.adaptive import adaptive_metropolis
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, Wrapper, accept, merged, moved
 from mcjax.kernels.walk import Spread
-from mcjax.pytree import PyTree, named_leaves, static
-from mcjax.target import Conditional, Target
+from mcjax.target.density import Conditional, Target
 
 Names = str | Sequence[str]
 

@@ -10,10 +10,10 @@ from jax.nn import sigmoid, softplus
 
 from mcjax.adaptation.estimates import effective_share, next_step_size
 from mcjax.adaptation.metric import Metric, Scatter, first_metric, learned_metric
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.pytree import select, static
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, accept
-from mcjax.pytree import select, static
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 EARLY_STEPS = 24
 SHORT_SHARE = 0.1  # of trajectories, whose steps are cut by a uniform factor

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from mcjax.adaptation import Covariance
+from mcjax.core.pytree import PyTree, select, static
 from mcjax.kernels.adapted import adaptive
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept, moved
 from mcjax.kernels.walk import Move, RandomWalk, Spread, checked_scale
-from mcjax.pytree import PyTree, select, static
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 
 class MetropolisHastings(Kernel):

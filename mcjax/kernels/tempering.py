@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mcjax.gaussian import Gaussian, times
+from mcjax.core.gaussian import Gaussian, times
+from mcjax.core.pytree import PyTree, static
 from mcjax.kernels import student
 from mcjax.kernels.adaptive import adaptive_metropolis
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, Wrapper, accept, moved
-from mcjax.pytree import PyTree, static
-from mcjax.target import Conditional, Target, Tempered
+from mcjax.target.density import Conditional, Target, Tempered
 
 HEAVY_JUMPS = 0.4
 SWAP_RATE = 0.45

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcjax.gaussian import Gaussian, times
+from mcjax.core.gaussian import Gaussian, times
+from mcjax.core.pytree import PyTree, named_leaves
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept, moved
-from mcjax.layout import Layout, matching
-from mcjax.pytree import PyTree, named_leaves
-from mcjax.target import Target
+from mcjax.target.density import Target
+from mcjax.target.layout import Layout, matching
 
 
 class Spread(NamedTuple):

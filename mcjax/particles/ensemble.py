@@ -11,14 +11,14 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
+from mcjax.core.pytree import PyTree, named_leaves, static
 from mcjax.kernels.base import State
 from mcjax.particles.cells import Grid
 from mcjax.particles.pairs import every_lag, pair_mean, some_lags
 from mcjax.particles.potentials import SPHERE_AREA
 from mcjax.particles.steps import Step, contact_virial, steps_of
 from mcjax.particles.system import System
-from mcjax.pytree import PyTree, named_leaves, static
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 # With cells, a larger system's distances come from a sample of its pairs, so that their cost stays linear.
 LARGEST_EXACT, SAMPLED_LAGS = 1000, 64

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mcjax.adaptation.estimates import best_walk_acceptance, walk_rescaling
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.pytree import static
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, accept
 from mcjax.particles.cells import Cells, Grid, Table
 from mcjax.particles.ensemble import Ensemble
 from mcjax.particles.pairs import squared_distance, wrapped
-from mcjax.pytree import static
 
 SETTLING_WINDOW = 256  # sweeps; over fewer, a lattice that is still melting can look level
 CANCELLATION = 1e4  # a rise in log density, a particle, that leaves too few digits in the running total

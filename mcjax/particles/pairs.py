@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcjax.pytree import PyTree
+from mcjax.core.pytree import PyTree
 
 
 class Lags(NamedTuple):

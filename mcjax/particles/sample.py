@@ -7,17 +7,17 @@ import jax
 import numpy as np
 from jax import Array
 
-from mcjax.batch import Batch
-from mcjax.layout import Layout
 from mcjax.particles.cells import Grid
 from mcjax.particles.ensemble import RECORDED, Conditions, Ensemble, Extras
 from mcjax.particles.kernel import CANCELLATION, ParticleSweep
 from mcjax.particles.start import Landscape
 from mcjax.particles.system import System, positive_number
-from mcjax.result import Result
+from mcjax.results.batch import Batch
+from mcjax.results.result import Result
 from mcjax.run.many import sample_many
 from mcjax.run.sample import sample as sample_one
 from mcjax.run.settings import whole_number
+from mcjax.target.layout import Layout
 
 CHAINS = 4
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcjax.files import replacing
+from mcjax.core.files import replacing
 from mcjax.particles.system import System
 
 

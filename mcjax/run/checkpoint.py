@@ -19,7 +19,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcjax.files import replacing
+from mcjax.core.files import replacing
 from mcjax.run.identity import digest, same_values
 from mcjax.run.loop import Run, Status
 from mcjax.run.placement import Placement

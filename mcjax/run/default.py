@@ -10,7 +10,7 @@ from mcjax.kernels.gibbs import block, within_gibbs
 from mcjax.kernels.gradient import hmc
 from mcjax.kernels.tempering import ModeJump, parallel_tempering
 from mcjax.run.problem import Problem
-from mcjax.run.start import Starts
+from mcjax.search.starts import Starts
 
 SMALL = 12  # up to here, independence moves beat gradients on most posteriors
 LARGE = 200  # beyond here, a walk cannot learn its covariance

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcjax.result import Result
+from mcjax.results.result import Result
 from mcjax.run.checkpoint import Checkpoint, Saver
 from mcjax.run.loop import Run
 from mcjax.run.outcome import Outcome

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 
 from mcjax import pure
+from mcjax.core.noise import key_words
 from mcjax.kernels.base import Kernel
-from mcjax.noise import key_words
 from mcjax.run import programs
 from mcjax.run.monitor import Reading
 from mcjax.run.placement import in_threads
 from mcjax.run.problem import CHAIN_STREAM, Problem
 from mcjax.run.programs import Lane, Order, Review, Shape
 from mcjax.run.settings import Settings
-from mcjax.run.start import Starts
 from mcjax.run.store import Store
+from mcjax.search.starts import Starts
 
 CPU_BUFFER, ACCELERATOR_BUFFER = 2**22, 2**26  # bytes of draws that one call returns
 ACCELERATOR_BLOCK = 2**24  # entries of noise

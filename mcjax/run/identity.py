@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from mcjax.core.pytree import PyTree, flatten
 from mcjax.kernels.base import Kernel
-from mcjax.pytree import PyTree, flatten
 from mcjax.run.problem import Problem
 from mcjax.run.settings import Settings
 

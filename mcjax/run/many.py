@@ -10,11 +10,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from mcjax.batch import Batch
+from mcjax.core.pytree import PyTree, named_leaves
 from mcjax.kernels.base import Kernel
-from mcjax.layout import Constraints
-from mcjax.pytree import PyTree, named_leaves
-from mcjax.result import ConvergenceWarning
+from mcjax.results.batch import Batch
+from mcjax.results.result import ConvergenceWarning
 from mcjax.run.checkpoint import Checkpoint, CheckpointError
 from mcjax.run.driver import Interrupted, drive
 from mcjax.run.loop import Run
@@ -25,7 +24,8 @@ from mcjax.run.sample import checkpointed, current_target, exact_starts, stacked
 from mcjax.run.settings import Settings
 from mcjax.run.store import check_room
 from mcjax.run.watch import Watch
-from mcjax.target import Target
+from mcjax.target.density import Target
+from mcjax.target.layout import Constraints
 
 CPU_GROUP = 32  # data sets that advance together: more leave the cache, and wait longer for the slowest
 CPU_GROUP_BYTES = 2**25

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcjax import diagnostics
-from mcjax.result import Moments, Result
+from mcjax.results import diagnostics
+from mcjax.results.result import Moments, Result
 from mcjax.run.loop import Run
 from mcjax.run.problem import precision_complaint, user_position
 from mcjax.run.programs import Review

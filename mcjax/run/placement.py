@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from mcjax.noise import seed_number
-from mcjax.pytree import PyTree, x64_enabled
+from mcjax.core.noise import seed_number
+from mcjax.core.pytree import PyTree, x64_enabled
 
 T = TypeVar("T")
 _thread = threading.local()

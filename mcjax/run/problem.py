@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mcjax.core.noise import key_words
+from mcjax.core.pytree import PyTree, entry_labels, named_leaves
 from mcjax.kernels.base import Kernel
-from mcjax.layout import Layout
-from mcjax.modes import DENSE_SIZE, Peak
-from mcjax.noise import key_words
-from mcjax.pytree import PyTree, entry_labels, named_leaves
 from mcjax.run import programs
 from mcjax.run.placement import Placement, in_threads
-from mcjax.run.start import Starts, heaviest_first, search_offsets
-from mcjax.target import Target
+from mcjax.search.modes import DENSE_SIZE, Peak
+from mcjax.search.starts import Starts, heaviest_first, search_offsets
+from mcjax.target.density import Target
+from mcjax.target.layout import Layout
 
 COARSEST_DENSITY = 0.01  # the gap between neighbouring values of the log density
 COARSEST_POSITION = 0.1  # the same for a parameter, in standard deviations

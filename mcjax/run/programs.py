@@ -15,16 +15,16 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mcjax import pure
+from mcjax.core.noise import as_key
+from mcjax.core.pytree import PyTree, flatten
 from mcjax.kernels.base import Clock, Info, Kernel, State, Window
-from mcjax.modes import Peak, search
-from mcjax.noise import as_key
 from mcjax.pure import Chains, Sampler
-from mcjax.pytree import PyTree, flatten
 from mcjax.run import monitor as monitoring
 from mcjax.run.compiled import compiled
 from mcjax.run.monitor import Monitor, Reading
-from mcjax.run.start import Starts, place_chains
-from mcjax.target import Target
+from mcjax.search.modes import Peak, search
+from mcjax.search.starts import Starts, place_chains
+from mcjax.target.density import Target
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,9 @@ import numpy as np
 from jax import Array
 
 from mcjax.captured import version_of
+from mcjax.core.pytree import PyTree
 from mcjax.kernels.base import Kernel
-from mcjax.layout import Constraints, Layout
-from mcjax.pytree import PyTree
-from mcjax.result import Result
+from mcjax.results.result import Result
 from mcjax.run.checkpoint import Checkpoint, opened
 from mcjax.run.driver import finish
 from mcjax.run.identity import identify
@@ -22,7 +21,8 @@ from mcjax.run.loop import Run
 from mcjax.run.placement import Placement
 from mcjax.run.problem import Problem
 from mcjax.run.settings import Settings
-from mcjax.target import Target
+from mcjax.target.density import Target
+from mcjax.target.layout import Constraints, Layout
 
 
 def sample(

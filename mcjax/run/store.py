@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcjax.pytree import PyTree
+from mcjax.core.pytree import PyTree
 
 SPARE = 2**25  # bytes
 SMALL = 2**28  # bytes that are taken for granted, which spares most runs the query

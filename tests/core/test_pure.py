@@ -10,7 +10,7 @@ from scipy import stats
 import mcjax
 from mcjax import pure
 from mcjax.captured import version_of
-from mcjax.noise import as_key, draw_rows
+from mcjax.core.noise import as_key, draw_rows
 
 scan = jax.jit(pure.scan, static_argnums=2)
 

@@ -7,7 +7,7 @@ from models import assert_moments, standard_normal
 import mcjax
 from mcjax import adaptation, pure
 from mcjax.adaptation.metric import Scatter, first_metric, learned_metric
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
 
 ROOT = np.array([[1.0, 0, 0], [9, 3, 0], [0.1, -0.2, 0.1]])
 COVARIANCE = ROOT @ ROOT.T

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mcjax
-from mcjax.gaussian import Gaussian
+from mcjax.core.gaussian import Gaussian
 from mcjax.kernels.gradient import Mala, with_gradient
 from mcjax.kernels.hastings import DelayedRejection
 from mcjax.kernels.tempering import ModeJump

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from mcjax import State, pure
-from mcjax.layout import Layout
 from mcjax.particles import System
 from mcjax.particles.cells import Grid
 from mcjax.particles.ensemble import Conditions, Ensemble
 from mcjax.particles.kernel import ParticleSweep, Reach
+from mcjax.target.layout import Layout
 
 N, CHAINS, SWEEPS = 10, 3000, 8
 

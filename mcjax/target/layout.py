@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcjax.constraints import Constraint, Shape
-from mcjax.pytree import PyTree, named_leaves
+from mcjax.core.pytree import PyTree, named_leaves
+from mcjax.target.constraints import Constraint, Shape
 
 Constraints = Mapping[str, Constraint] | Constraint | None
 

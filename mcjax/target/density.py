@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcjax.layout import Constraints, Layout, matching
-from mcjax.pytree import Node, PyTree, named_leaves, static
+from mcjax.core.pytree import Node, PyTree, named_leaves, static
+from mcjax.target.layout import Constraints, Layout, matching
 
 Keep = Callable[..., PyTree] | tuple[str, ...] | None
 _ONE_AT_A_TIME = (

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcjax.pytree import entry_labels
+from mcjax.core.pytree import entry_labels
 from mcjax.run.monitor import SHORT_CHAINS, SUPERCHAINS
 from mcjax.run.settings import R_HAT_LIMIT
 

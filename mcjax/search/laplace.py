@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from mcjax.layout import Constraints
-from mcjax.modes import DENSE_SIZE
-from mcjax.pytree import PyTree
+from mcjax.core.pytree import PyTree
 from mcjax.run.placement import Placement
 from mcjax.run.problem import Problem, describe
 from mcjax.run.sample import current_target
-from mcjax.run.start import heaviest_first
+from mcjax.search.modes import DENSE_SIZE
+from mcjax.search.starts import heaviest_first
+from mcjax.target.layout import Constraints
 
 
 class Laplace(NamedTuple):

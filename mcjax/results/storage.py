@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mcjax.files import replacing
-from mcjax.pytree import PyTree, named_leaves
-from mcjax.result import Moments, Result
+from mcjax.core.files import replacing
+from mcjax.core.pytree import PyTree, named_leaves
+from mcjax.results.result import Moments, Result
 
 if TYPE_CHECKING:
     import xarray as xr

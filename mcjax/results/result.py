@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from mcjax import diagnostics
-from mcjax.pytree import PyTree, entry_labels, named_leaves, x64_enabled
+from mcjax.core.pytree import PyTree, entry_labels, named_leaves, x64_enabled
+from mcjax.results import diagnostics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,14 +106,14 @@ class Result:
 
     def to_arviz(self) -> "xr.DataTree":
         """The groups `posterior` and `sample_stats`, with the pytree's names."""
-        from mcjax.storage import to_tree
+        from mcjax.results.storage import to_tree
 
         self._stored()
         return to_tree(self)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write netCDF that ArviZ opens and `mcjax.load` reads back."""
-        from mcjax.storage import save
+        from mcjax.results.storage import save
 
         save(self, path)
 

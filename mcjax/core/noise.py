@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from mcjax.kernels.base import Clock, Info, Kernel, Noise, State
-from mcjax.target import Target
+from mcjax.target.density import Target
 
 GENERATOR = "philox4x32"  # on a CPU, four times as fast as JAX's default and far quicker to compile
 SHARDED_GENERATOR = "threefry2x32"  # JAX 0.10 cannot partition the multiplication in Philox

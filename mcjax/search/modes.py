@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 
-from mcjax.gaussian import Gaussian, matmul, times
-from mcjax.pytree import select
-from mcjax.target import Target
+from mcjax.core.gaussian import Gaussian, matmul, times
+from mcjax.core.pytree import select
+from mcjax.target.density import Target
 
 Density = Callable[[Array], Array]
 Slope = Callable[[Array], tuple[Array, Array]]

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcjax.gaussian import Gaussian, times
+from mcjax.core.gaussian import Gaussian, times
+from mcjax.core.pytree import PyTree
 from mcjax.kernels.base import Kernel
-from mcjax.modes import Peak, short_climb, toward
-from mcjax.pytree import PyTree
 from mcjax.run.monitor import SHORT_CHAINS, SUPERCHAINS
-from mcjax.target import Target
+from mcjax.search.modes import Peak, short_climb, toward
+from mcjax.target.density import Target
 
 NEGLIGIBLE = 15.0  # a mode is left out only if Laplace gives it under exp(-15) of the heaviest one's mass
 # Searches start in opposite pairs: at these distances in the user's units, or in widths of the target.

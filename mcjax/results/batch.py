@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from mcjax.pytree import PyTree
-from mcjax.result import Moments, Result
+from mcjax.core.pytree import PyTree
+from mcjax.results.result import Moments, Result
 from mcjax.run.outcome import Outcome
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""What every other part builds on: pytrees, noise, the accept step, tracing and compiled programs."""

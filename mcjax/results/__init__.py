@@ -1,0 +1,1 @@
+"""What runs return, and the verdict on them."""

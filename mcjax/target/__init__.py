@@ -1,0 +1,1 @@
+"""A user's density as a function of one vector of free numbers."""
