@@ -5,9 +5,10 @@ from types import ModuleType
 
 from mcjax import adaptation, pure
 from mcjax.core.pytree import static
+from mcjax.core.state import Clock, Info, Noise, State, accept
 from mcjax.kernels.adapted import adaptive
 from mcjax.kernels.adaptive import adaptive_metropolis
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept
+from mcjax.kernels.base import Kernel
 from mcjax.kernels.compose import cycle, mixture
 from mcjax.kernels.external import from_blackjax
 from mcjax.kernels.gibbs import block, gibbs, independent_blocks, within_gibbs

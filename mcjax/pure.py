@@ -14,7 +14,8 @@ from jax import Array, lax
 from mcjax.core.gaussian import Gaussian
 from mcjax.core.noise import as_key, draw_rows, unpack
 from mcjax.core.pytree import PyTree
-from mcjax.kernels.base import Clock, Info, Kernel, State, Window
+from mcjax.core.state import Clock, Info, State
+from mcjax.kernels.base import Kernel, Window
 from mcjax.target.density import Target
 from mcjax.target.layout import Constraints
 
@@ -77,7 +78,13 @@ def adapt(sampler: Sampler, chains: Chains, info: Info, number: Any = 0) -> tupl
     """Retune from the info of the `number`th warming scan, and say whether the tuning has settled."""
     steps, count = info.accepted.shape
     clock = Clock(chains.step, jnp.array(True), jax.random.fold_in(chains.key, ~chains.step))
-    window = Window(jnp.asarray(steps, float), jnp.asarray(count, float), jnp.asarray(number), clock)
+    window = Window(
+        jnp.asarray(steps, float),
+        jnp.asarray(count, float),
+        jnp.asarray(number),
+        clock,
+        jax.random.uniform(clock.key),
+    )
     tuning, settled = sampler.kernel.adapt(sampler.tuning, observed(sampler, info), window)
     return sampler._replace(tuning=tuning), settled
 

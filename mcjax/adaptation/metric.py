@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax import Array, lax
 
-from mcjax.core.gaussian import Gaussian, matmul, second_moment, times
+from mcjax.core.arrays import branch, cholesky, eigh, inverse, matmul, namespace, working_dtype
+from mcjax.core.gaussian import Gaussian, second_moment, times
 
 LOW_RANK = 24
 ALWAYS_DENSE = 64  # up to this size every direction is used
@@ -69,59 +69,57 @@ class Scatter(NamedTuple):
 
     @property
     def variance(self) -> Array:
-        return jnp.maximum(
-            (jnp.diag(self.square) if self.square.ndim == 2 else self.square) - self.mean**2, 0
-        )
+        xp = namespace(self)
+        return xp.maximum((xp.diag(self.square) if self.square.ndim == 2 else self.square) - self.mean**2, 0)
 
     @property
     def covariance(self) -> Array:
-        return self.square - jnp.outer(self.mean, self.mean)
+        return self.square - self.mean[:, None] * self.mean
 
 
 def first_metric(guess: Gaussian) -> Metric:
+    xp = namespace(guess)
     size = len(guess.mean)
     if guess.factor.ndim == 1 or size > DIAGONAL_ONLY:
         rank = size if size <= DIAGONAL_ONLY else 0
-        return Metric(guess.mean, guess.sd, jnp.eye(rank, size), jnp.ones(rank), jnp.array(False))
+        return Metric(guess.mean, guess.sd, xp.eye(rank, size), xp.ones(rank), xp.array(False))
     unit = guess.factor / guess.sd[:, None]
     return _from_spectrum(guess.mean, guess.sd, matmul(unit, unit.T))
 
 
 def learned_metric(old: Metric, positions: Scatter, gradients: Scatter, points: Array) -> Metric:
+    xp = namespace(positions)
     size = len(old.mean)
-    ratio = jnp.nan_to_num((positions.variance / gradients.variance) ** 0.25, nan=1, posinf=1)
-    ratio = jnp.where(ratio > 0, jnp.clip(ratio, 1e-2, 1e2), 1)
+    ratio = xp.nan_to_num((positions.variance / gradients.variance) ** 0.25, nan=1, posinf=1)
+    ratio = xp.where(ratio > 0, xp.clip(ratio, 1e-2, 1e2), 1)
     mean, sd = old.mean + old.sd * positions.mean, old.sd * ratio
     if positions.square.ndim == 1:
         return old._replace(mean=mean, sd=sd)
 
     def with_directions() -> Metric:
-        scaling = jnp.outer(ratio, ratio)
+        scaling = xp.outer(ratio, ratio)
         # The ridge leaves alone any direction in which neither positions nor gradients have varied.
-        ridge = jnp.finfo(sd.dtype).eps ** 0.8 * (positions.variance / ratio**2).max() * jnp.eye(size)
-        root = jnp.linalg.cholesky(gradients.covariance * scaling + ridge)
-        values, vectors = jnp.linalg.eigh(
-            matmul(root.T, matmul(positions.covariance / scaling + ridge, root))
-        )
-        factor = lax.linalg.triangular_solve(
-            root, vectors * abs(values) ** 0.25, left_side=True, lower=True, transpose_a=True
-        )
+        ridge = xp.finfo(working_dtype()).eps ** 0.8 * (positions.variance / ratio**2).max() * xp.eye(size)
+        root = cholesky(gradients.covariance * scaling + ridge)
+        values, vectors = eigh(matmul(root.T, matmul(positions.covariance / scaling + ridge, root)))
+        factor = matmul(inverse(root).T, vectors * abs(values) ** 0.25)
         return _from_spectrum(mean, sd, matmul(factor, factor.T))
 
     def diagonal() -> Metric:
         # Directions found in other units no longer hold; without enough points to refit them, they stand.
-        return old._replace(mean=mean, sd=jnp.where(jnp.all(old.variances == 1), sd, old.sd))
+        return old._replace(mean=mean, sd=xp.where(xp.all(old.variances == 1), sd, old.sd))
 
-    return lax.cond(points > 1.5 * size, with_directions, diagonal)
+    return branch(points > 1.5 * size, with_directions, diagonal)
 
 
 def _from_spectrum(mean: Array, sd: Array, covariance: Array) -> Metric:
-    variances, vectors = jnp.linalg.eigh(covariance)
-    variances = jnp.maximum(variances, variances[-1] * jnp.finfo(sd.dtype).eps)
+    xp = namespace(covariance)
+    variances, vectors = eigh(covariance)
+    variances = xp.maximum(variances, variances[-1] * xp.finfo(working_dtype()).eps)
     typical = variances[len(sd) // 2]
-    order = jnp.argsort(-abs(jnp.log(variances / typical)))
+    order = xp.argsort(-abs(xp.log(variances / typical)))
     variances = variances[order] / typical
     rest = variances[min(LOW_RANK, len(sd) - 1) :]
     return Metric(
-        mean, sd * jnp.sqrt(typical), vectors.T[order], variances, rest.max() > WORTH_DENSE * rest.min()
+        mean, sd * xp.sqrt(typical), vectors.T[order], variances, rest.max() > WORTH_DENSE * rest.min()
     )

@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
-from mcjax.core.gaussian import Gaussian, matmul, second_moment
-from mcjax.core.pytree import Node, PyTree, select
-from mcjax.kernels.base import Info
+from mcjax.core.arrays import cholesky, matmul, namespace, select
+from mcjax.core.gaussian import Gaussian, second_moment
+from mcjax.core.pytree import Node, PyTree
+from mcjax.core.state import Info
 
 BOUND = 1e8  # no step grows or shrinks by more than this factor
 
@@ -30,7 +30,8 @@ class Rule(Node):
 
 
 def _rescaled(tuning: Any, log_change: Array) -> Any:
-    return tuning._replace(scale=jnp.clip(tuning.scale * jnp.exp(log_change), 1 / BOUND, BOUND))
+    xp = namespace(log_change)
+    return tuning._replace(scale=xp.clip(tuning.scale * xp.exp(log_change), 1 / BOUND, BOUND))
 
 
 class Scale(Rule):
@@ -51,7 +52,8 @@ class Batches(Rule):
     every: ClassVar[int] = 50
 
     def update(self, tuning: Any, memory: None, means: Array, gain: Array) -> tuple[PyTree, None]:
-        return _rescaled(tuning, jnp.minimum(self.largest, gain) * jnp.sign(means - self.acceptance)), None
+        xp = namespace(means)
+        return _rescaled(tuning, xp.minimum(self.largest, gain) * xp.sign(means - self.acceptance)), None
 
 
 class Nudge(Rule):
@@ -63,7 +65,9 @@ class Nudge(Rule):
         return info.accepted.mean(-1, dtype=float)
 
     def update(self, tuning: Any, memory: None, means: Array, gain: Array) -> tuple[PyTree, None]:
-        return tuning._replace(scale=jnp.clip(tuning.scale + gain * (2 * means - 1), 1, self.most)), None
+        return tuning._replace(
+            scale=namespace(means).clip(tuning.scale + gain * (2 * means - 1), 1, self.most)
+        ), None
 
 
 class History(NamedTuple):
@@ -83,20 +87,21 @@ class Covariance(Rule):
         unit = step.matrix / step.sd[:, None]
         covariance = matmul(unit, unit.T) * size / 2.38**2
         return tuning._replace(factor=step.matrix), History(
-            step.sd, guess.mean / step.sd, covariance, jnp.ones(())
+            step.sd, guess.mean / step.sd, covariance, namespace(guess).ones(())
         )
 
     def observe(self, tuning: Any, memory: History, info: Info) -> tuple[Array, Array]:
-        offset = jnp.clip(info.detail.position / memory.unit[:, None] - memory.mean[:, None], -BOUND, BOUND)
+        offset = (info.detail.position / memory.unit[:, None] - memory.mean[:, None]).clip(-BOUND, BOUND)
         return offset.mean(1), second_moment(offset)
 
     def update(self, tuning: Any, memory: History, means: Any, gain: Array) -> tuple[PyTree, History]:
-        size, weight = len(memory.mean), jnp.minimum(gain, 1 / (memory.points + 1))
+        xp = namespace(means)
+        size, weight = len(memory.mean), xp.minimum(gain, 1 / (memory.points + 1))
         shift = weight * means[0]
-        covariance = (1 - weight) * memory.covariance + weight * means[1] - jnp.outer(shift, shift)
-        root = jnp.linalg.cholesky(covariance + jnp.eye(size) / BOUND**2)
-        factor = jnp.where(
-            jnp.isfinite(root).all(), 2.38 / size**0.5 * memory.unit[:, None] * root, tuning.factor
+        covariance = (1 - weight) * memory.covariance + weight * means[1] - xp.outer(shift, shift)
+        root = cholesky(covariance + xp.eye(size) / BOUND**2)
+        factor = xp.where(
+            xp.isfinite(root).all(), 2.38 / size**0.5 * memory.unit[:, None] * root, tuning.factor
         )
         return tuning._replace(factor=factor), History(
             memory.unit, memory.mean + shift, covariance, memory.points + 1
@@ -113,19 +118,16 @@ class Robust(Rule):
         return tuning._replace(factor=step.matrix), step.sd
 
     def observe(self, tuning: Any, memory: Array, info: Info) -> Array:
-        direction = info.detail.normal / jnp.linalg.norm(info.detail.normal, axis=0)
+        direction = info.detail.normal / namespace(info).linalg.norm(info.detail.normal, axis=0)
         return matmul(direction * (info.probability - self.acceptance), direction.T) / direction.shape[1]
 
     def update(self, tuning: Any, memory: Array, means: Array, gain: Array) -> tuple[PyTree, Array]:
+        xp = namespace(means)
         size = len(memory)
-        factor = matmul(
-            tuning.factor, jnp.linalg.cholesky(jnp.eye(size) + jnp.minimum(1, size * gain) * means)
-        )
-        growth = jnp.concatenate([jnp.linalg.norm(factor, axis=1), abs(jnp.diag(factor))]) / jnp.tile(
-            memory, 2
-        )
-        before = jnp.diag(tuning.factor) == 0  # a matrix that is not triangular has no floor to read there
-        bounded = jnp.all(growth < BOUND) & jnp.all((growth > 1 / BOUND) | jnp.tile(before, 2))
+        factor = matmul(tuning.factor, cholesky(xp.eye(size) + xp.minimum(1, size * gain) * means))
+        growth = xp.concatenate([xp.linalg.norm(factor, axis=1), abs(xp.diag(factor))]) / xp.tile(memory, 2)
+        before = xp.diag(tuning.factor) == 0  # a matrix that is not triangular has no floor to read there
+        bounded = xp.all(growth < BOUND) & xp.all((growth > 1 / BOUND) | xp.tile(before, 2))
         return select(bounded, tuning._replace(factor=factor), tuning), memory
 
 
@@ -133,5 +135,6 @@ def _as_gaussian(tuning: Any, guess: Gaussian) -> Gaussian:
     if not hasattr(tuning, "factor"):
         raise TypeError("this rule tunes a random walk or delayed rejection, not this kernel")
     return Gaussian(
-        guess.mean, tuning.factor if tuning.factor.ndim else jnp.full_like(guess.mean, tuning.factor)
+        guess.mean,
+        tuning.factor if tuning.factor.ndim else namespace(guess).full_like(guess.mean, tuning.factor),
     )

@@ -1,6 +1,5 @@
 """How strongly the nth adaptation acts. Each of these but the last diminishes, as validity needs."""
 
-import jax.numpy as jnp
 from jax import Array
 
 from mcjax.core.pytree import Node, static
@@ -24,7 +23,7 @@ class WarmupOnly(Schedule):
     """A gain of n^-power in warm-up, and none after: the draws come from a fixed kernel."""
 
     def gain(self, count: Array, warming: Array, uniform: Array) -> Array:
-        return jnp.where(warming, count**-self.power, 0)
+        return warming * count**-self.power
 
 
 class Diminishing(Schedule):
@@ -53,4 +52,4 @@ class NeverDiminishing(Schedule):
             )
 
     def gain(self, count: Array, warming: Array, uniform: Array) -> Array:
-        return jnp.ones(())
+        return count**0

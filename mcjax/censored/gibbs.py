@@ -20,7 +20,8 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from mcjax.censored.density import log_scale_prior
 from mcjax.censored.likelihood import interval_term, point_term
 from mcjax.core.gaussian import Gaussian
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept
+from mcjax.core.state import Clock, Info, Noise, State, accept
+from mcjax.kernels.base import Kernel
 from mcjax.special.normal import cdf, quantile
 from mcjax.target.density import Target
 

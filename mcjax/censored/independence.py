@@ -6,8 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from mcjax.censored.estimation import Solution
+from mcjax.core.arrays import namespace
 from mcjax.core.gaussian import Gaussian
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept, moved
+from mcjax.core.state import Clock, Info, Noise, State, accept
+from mcjax.kernels.base import Kernel, moved
 from mcjax.target.density import Target
 
 WIDE_SHARE, WIDTH = 0.04, 2.0
@@ -27,7 +29,7 @@ class StandardNormal(Kernel):
     block_steps: ClassVar[int] = 16
 
     def guess(self, target: Target, start: Array) -> Gaussian:
-        return Gaussian(start, jnp.ones_like(start))
+        return Gaussian(start, namespace(start).ones_like(start))
 
     def noise_size(self, target: Target) -> tuple[int, int]:
         return target.size, 2

@@ -23,7 +23,7 @@ import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
 
-from mcjax.core.pytree import x64_enabled
+from mcjax.core.arrays import working_dtype
 from mcjax.run import compiled
 
 
@@ -73,7 +73,7 @@ class Shelf:
     def _entry(self, jitted: Any, static: Any, arguments: tuple) -> tuple[Callable, bool]:
         leaves, tree = jax.tree.flatten(arguments)
         types = tuple((each.shape, str(each.dtype), each.weak_type) for each in map(jax.typeof, leaves))
-        key = jitted.__module__, jitted.__qualname__, static, tree, types, x64_enabled()
+        key = jitted.__module__, jitted.__qualname__, static, tree, types, (working_dtype() == np.float64)
         with self.lock:
             if key not in self.loaded:
                 self.loaded[key] = self._fetch(key, lambda: jitted.lower(static, *arguments))

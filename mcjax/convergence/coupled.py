@@ -14,10 +14,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mcjax.core.gaussian import Gaussian, matmul
-from mcjax.core.pytree import Node, select, static
+from mcjax.core.arrays import matmul, select
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.pytree import Node, static
+from mcjax.core.state import Clock, Info, Noise, State
 from mcjax.kernels.adaptive import AdaptiveMetropolis
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State
+from mcjax.kernels.base import Kernel
 from mcjax.kernels.gradient import Mala
 from mcjax.kernels.walk import RandomWalk
 from mcjax.pure import Sampler

@@ -14,9 +14,10 @@ from jax import Array, lax
 
 from mcjax import pure
 from mcjax.convergence.coupled import Coupling, Pairs, each, step_each
+from mcjax.core.arrays import select
 from mcjax.core.noise import as_key, to_normal, to_uniform
-from mcjax.core.pytree import PyTree, flatten, select
-from mcjax.kernels.base import Clock, Noise, State
+from mcjax.core.pytree import PyTree, flatten
+from mcjax.core.state import Clock, Noise, State
 from mcjax.pure import Sampler
 from mcjax.run.compiled import compiled
 from mcjax.target.density import Target

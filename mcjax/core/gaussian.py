@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
+
+from mcjax.core.arrays import inverse, matmul, namespace
 
 FUSED_SIZE = 12  # up to here a multiply and sum fuses with its neighbours, and beats a matrix library
 
@@ -16,32 +18,27 @@ class Gaussian(NamedTuple):
 
     @property
     def sd(self) -> Array:
-        return self.factor if self.factor.ndim == 1 else jnp.linalg.norm(self.factor, axis=1)
+        return self.factor if self.factor.ndim == 1 else namespace(self).linalg.norm(self.factor, axis=1)
 
     @property
     def inverse(self) -> Array:
         """Of the matrix. Rows are scaled first, so that it is as accurate whatever the units."""
-        return jnp.linalg.inv(self.matrix / self.sd[:, None]) / self.sd
+        return inverse(self.matrix / self.sd[:, None]) / self.sd
 
     @property
     def conditional_sd(self) -> Array:
         """Of each coordinate given all the others."""
-        return self.factor if self.factor.ndim == 1 else 1 / jnp.linalg.norm(self.inverse, axis=0)
+        return self.factor if self.factor.ndim == 1 else 1 / namespace(self).linalg.norm(self.inverse, axis=0)
 
     def marginal(self, index: Any) -> "Gaussian":
         if self.factor.ndim == 1:
             return Gaussian(self.mean[index], self.factor[index])
-        return Gaussian(self.mean[index], jnp.linalg.qr(self.factor[index].T, mode="r").T)
+        return Gaussian(self.mean[index], namespace(self).linalg.qr(self.factor[index].T, mode="r").T)
 
     @property
     def matrix(self) -> Array:
         """The factor as a matrix, whichever way it is held."""
-        return jnp.diag(self.factor) if self.factor.ndim == 1 else self.factor
-
-
-def matmul(a: Array, b: Array) -> Array:
-    """At full precision: a GPU's rounded products would break the symmetry of proposals."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+        return namespace(self).diag(self.factor) if self.factor.ndim == 1 else self.factor
 
 
 def times(factor: Array, vector: Array) -> Array:

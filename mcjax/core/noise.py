@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State
-from mcjax.target.density import Target
+from mcjax.core.state import Noise
 
 GENERATOR = "philox4x32"  # on a CPU, four times as fast as JAX's default and far quicker to compile
 SHARDED_GENERATOR = "threefry2x32"  # JAX 0.10 cannot partition the multiplication in Philox
@@ -81,17 +80,3 @@ def divide(noise: Noise, sizes: list[tuple[int, int]]) -> list[Noise]:
         Noise(noise.normal[end[0] - size[0] : end[0]], noise.uniform[end[1] - size[1] : end[1]], key)
         for size, end, key in zip(sizes, ends, jax.random.split(noise.key, len(sizes)), strict=True)
     ]
-
-
-def blank_step(kernel: Kernel, target: Target, tuning: Any, state: State) -> Info:
-    """Zeros in the shape of the info that a step of this kernel gives."""
-
-    def info() -> Info:
-        (normals, uniforms), key = kernel.noise_size(target), as_key(jnp.zeros(2, jnp.uint32))
-        noise, clock = (
-            Noise(jnp.zeros(normals), jnp.zeros(uniforms), key),
-            Clock(jnp.uint32(0), jnp.array(True), key),
-        )
-        return kernel.step(target, tuning, state, noise, clock)[1]
-
-    return jax.tree.map(jnp.zeros_like, jax.eval_shape(info))

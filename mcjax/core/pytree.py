@@ -39,15 +39,6 @@ class Node:
                 yield part
 
 
-def x64_enabled() -> bool:
-    """Whether JAX works in float64 here, by its global setting or a scoped one."""
-    return jax.dtypes.canonicalize_dtype(float) == np.float64
-
-
-def select(condition: Array, if_true: T, if_false: T) -> T:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
-
-
 def leaf_names(tree: PyTree) -> list[str]:
     """One name a leaf, such as `beta` or `prior.scale`. Leaves with no name are `x`, `x0`, `x1`."""
     names: list[str] = []

@@ -1,5 +1,6 @@
 """A kernel with adaptation rules, applied to each chain alone or to all chains pooled."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -8,10 +9,14 @@ from jax import Array, lax
 
 from mcjax.adaptation.rules import Rule
 from mcjax.adaptation.schedules import Schedule, WarmupOnly
+from mcjax.core.arrays import (
+    namespace,
+    select,
+)
 from mcjax.core.gaussian import Gaussian
-from mcjax.core.noise import blank_step
-from mcjax.core.pytree import PyTree, select, static
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, Wrapper
+from mcjax.core.pytree import PyTree, static
+from mcjax.core.state import Clock, Info, Noise, State
+from mcjax.kernels.base import Kernel, Window, Wrapper, blank_step
 from mcjax.target.density import Target
 
 
@@ -20,7 +25,7 @@ class Learned(NamedTuple):
     memories: tuple
 
 
-class Tuning(NamedTuple):
+class AdaptedTuning(NamedTuple):
     learned: Learned  # where each chain starts from, unless pooled
     log_size: Array  # of the steps in the last window
 
@@ -43,12 +48,12 @@ class Adapted(Wrapper):
     def name(self) -> str:
         return f"{self.kernel.name} adapted by {' and '.join(type(rule).__name__ for rule in self.rules)}"
 
-    def tune(self, target: Target, guess: Gaussian) -> Tuning:
+    def tune(self, target: Target, guess: Gaussian) -> AdaptedTuning:
         tuning, memories = self.kernel.tune(target, guess), []
         for rule in self.rules:
             tuning, memory = rule.init(tuning, guess)
             memories.append(memory)
-        return Tuning(Learned(tuning, tuple(memories)), jnp.full_like(_log_size(tuning), jnp.inf))
+        return AdaptedTuning(Learned(tuning, tuple(memories)), _log_size(tuning) + math.inf)
 
     def statistics(self, learned: Learned, info: Info) -> tuple:
         return tuple(
@@ -68,25 +73,26 @@ class Pooled(Adapted):
     def adapts_forever(self) -> bool:
         return not isinstance(self.schedule, WarmupOnly)
 
-    def init(self, target: Target, tuning: Tuning, position: Array) -> State:
+    def init(self, target: Target, tuning: AdaptedTuning, position: Array) -> State:
         return self.kernel.init(target, tuning.learned.tuning, position)
 
+    def known_state(self, known: State) -> State | None:
+        return self.kernel.known_state(known)
+
     def step(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: AdaptedTuning, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         return self.kernel.step(target, tuning.learned.tuning, state, noise, clock)
 
-    def observe(self, tuning: Tuning, info: Info) -> tuple:
+    def observe(self, tuning: AdaptedTuning, info: Info) -> tuple:
         return self.statistics(tuning.learned, info)
 
-    def adapt(self, tuning: Tuning, means: tuple, window: Window) -> tuple[Tuning, Array]:
-        gain = self.schedule.gain(
-            window.number + 1.0, window.clock.warming, jax.random.uniform(window.clock.key)
-        )
+    def adapt(self, tuning: AdaptedTuning, means: tuple, window: Window) -> tuple[AdaptedTuning, Array]:
+        gain = self.schedule.gain(window.number + 1.0, window.clock.warming, window.uniform)
         # The windows of warm-up grow, which quietens their noise without any fall in the gain.
-        learned = self.updated(tuning.learned, means, jnp.where(window.clock.warming, 1, gain))
+        learned = self.updated(tuning.learned, means, select(window.clock.warming, 1.0, gain))
         log_size = _log_size(learned.tuning)
-        return Tuning(learned, log_size), jnp.all(abs(log_size - tuning.log_size) < 0.1)
+        return AdaptedTuning(learned, log_size), (abs(log_size - tuning.log_size) < 0.1).all()
 
 
 class Alone(Adapted):
@@ -96,7 +102,7 @@ class Alone(Adapted):
         normals, uniforms = self.kernel.noise_size(target)
         return normals, uniforms + 1
 
-    def init(self, target: Target, tuning: Tuning, position: Array) -> State:
+    def init(self, target: Target, tuning: AdaptedTuning, position: Array) -> State:
         learned = tuning.learned
         state = self.kernel.init(target, learned.tuning, position)
         sums = jax.eval_shape(
@@ -112,7 +118,7 @@ class Alone(Adapted):
         return self.statistics(learned, jax.tree.map(lambda leaf: leaf[..., None], info))
 
     def step(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: AdaptedTuning, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         own, inner_noise = state.memory, noise._replace(uniform=noise.uniform[:-1])
         state, info = self.kernel.step(
@@ -139,26 +145,27 @@ class Alone(Adapted):
         own = lax.cond(due, update, lambda own: own, own)
         return state._replace(memory=own), info._replace(detail=_log_size(own.learned.tuning))
 
-    def observe(self, tuning: Tuning, info: Info) -> Array:
+    def observe(self, tuning: AdaptedTuning, info: Info) -> Array:
         return info.detail.mean(-1)
 
-    def adapt(self, tuning: Tuning, means: Array, window: Window) -> tuple[Tuning, Array]:
-        steady = jnp.all(abs(means - tuning.log_size) < 0.05) & (
+    def adapt(self, tuning: AdaptedTuning, means: Array, window: Window) -> tuple[AdaptedTuning, Array]:
+        steady = (abs(means - tuning.log_size) < 0.05).all() & (
             window.steps >= 30 * max(self.every, len(means))
         )
         return tuning._replace(log_size=means), steady
 
 
 def _log_size(tuning: Any) -> Array:
+    xp = namespace(tuning)
     if not hasattr(tuning, "scale"):
         raise TypeError(
             "rules tune the scale of one kernel's steps: put adaptive() around a walk, not a composite"
         )
-    factor = getattr(tuning, "factor", jnp.ones(()))
-    return jnp.atleast_1d(
-        jnp.log(
+    factor = getattr(tuning, "factor", xp.ones(()))
+    return xp.atleast_1d(
+        xp.log(
             tuning.scale
-            * (jnp.linalg.norm(factor, axis=0 if tuning.scale.ndim else 1) if factor.ndim == 2 else factor)
+            * (xp.linalg.norm(factor, axis=0 if tuning.scale.ndim else 1) if factor.ndim == 2 else factor)
         )
     )
 

@@ -6,25 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from mcjax.adaptation.estimates import best_walk_acceptance, effective_share, trust, walk_rescaling
-from mcjax.core.gaussian import (
-    Gaussian,
-    matmul,
-    second_moment,
-    times,
-)
-from mcjax.core.pytree import select
+from mcjax.core.arrays import cholesky, each, inverse, matmul, namespace, select
+from mcjax.core.gaussian import Gaussian, second_moment, times
+from mcjax.core.state import Clock, Info, Noise, State, accept
 from mcjax.kernels import student
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, accept, moved
+from mcjax.kernels.base import Kernel, Window, moved
 from mcjax.target.density import Target
 
 HEAVY_GAIN = 0.4  # for each unit of misfit
 LEAST_SHARE, MOST_SHARE = 0.02, 0.97  # neither move is ever switched off, so each keeps being measured
 
 
-class Tuning(NamedTuple):
+class Proposal(NamedTuple):
     mean: Array
     factor: Array
     inverse: Array
@@ -33,14 +28,14 @@ class Tuning(NamedTuple):
     heavy: Array  # the chance that it comes from the Student t
 
 
-class Move(NamedTuple):
+class MixedMove(NamedTuple):
     white: Array  # the position before the move
     independent: Array
     squared_jump: Array
     log_density: Array  # before the move
 
 
-class Means(NamedTuple):
+class WalkMeans(NamedTuple):
     white: Array  # of the even chains and of the odd ones, whose difference shows the noise
     outer: Array
     independent: Array
@@ -63,20 +58,20 @@ class AdaptiveMetropolis(Kernel):
             raise ValueError(
                 f"the covariance has shape {self.covariance.shape}, but there are {target.size} free parameters"
             )
-        return Gaussian(start, jnp.linalg.cholesky(self.covariance.astype(float)))
+        return Gaussian(start, cholesky(namespace(start).asarray(self.covariance, float)))
 
-    def tune(self, target: Target, guess: Gaussian) -> Tuning:
-        scalars = jnp.array([2.38 / target.size**0.5, 0.7, 0.3])
-        return Tuning(guess.mean, guess.matrix, guess.inverse, *scalars)
+    def tune(self, target: Target, guess: Gaussian) -> Proposal:
+        scalars = namespace(guess).array([2.38 / target.size**0.5, 0.7, 0.3])
+        return Proposal(guess.mean, guess.matrix, guess.inverse, *scalars)
 
     def noise_size(self, target: Target) -> tuple[int, int]:
         return target.size, 2 + student.UNIFORMS
 
-    def is_independent(self, tuning: Tuning, noise: Noise) -> Array:
+    def is_independent(self, tuning: Proposal, noise: Noise) -> Array:
         return noise.uniform[1] < tuning.share
 
     def step(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: Proposal, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         independent = self.is_independent(tuning, noise)
         white = times(tuning.inverse, state.position - tuning.mean)
@@ -91,58 +86,58 @@ class AdaptiveMetropolis(Kernel):
         )
         after, info = accept(noise.log_uniform, state, moved(target, state, position), log_correction)
         return after, info._replace(
-            detail=Move(white, independent, ((stride - independent * white) ** 2).sum(), state.log_density)
+            detail=MixedMove(
+                white, independent, ((stride - independent * white) ** 2).sum(), state.log_density
+            )
         )
 
-    def observe(self, tuning: Tuning, info: Info) -> Means:
+    def observe(self, tuning: Proposal, info: Info) -> WalkMeans:
+        xp = namespace(info.accepted)
         white, independent, squared_jump, log_density = info.detail
-        misfit = jnp.var(log_density + (white**2).sum(0) / 2)
+        misfit = xp.var(log_density + (white**2).sum(0) / 2)
         # Far draws are pulled in, so that heavy tails settle and a straggler has bounded weight.
         radius_squared = 9 * (len(white) + 4)
-        white = white * jnp.minimum(1, jnp.sqrt(radius_squared / (white**2).sum(0)))
-        jump = jnp.where(info.accepted, jnp.minimum(squared_jump, 4 * len(white)), 0)
-        rates = jnp.stack(
-            [independent, info.accepted & ~independent, jump * ~independent, jump * independent]
-        )
-        halves = jnp.stack([white[:, ::2], white[:, (white.shape[1] + 1) % 2 :: 2]])
-        return Means(halves.mean(2), jax.vmap(second_moment)(halves), *jnp.append(rates.mean(1), misfit))
+        white = white * xp.minimum(1, xp.sqrt(radius_squared / (white**2).sum(0)))
+        jump = xp.where(info.accepted, xp.minimum(squared_jump, 4 * len(white)), 0)
+        rates = xp.stack([independent, info.accepted & ~independent, jump * ~independent, jump * independent])
+        halves = xp.stack([white[:, ::2], white[:, (white.shape[1] + 1) % 2 :: 2]])
+        return WalkMeans(halves.mean(2), each(second_moment, halves), *xp.append(rates.mean(1), misfit))
 
-    def adapt(self, tuning: Tuning, means: Means, window: Window) -> tuple[Tuning, Array]:
-        size, identity = len(tuning.mean), jnp.eye(len(tuning.mean))
+    def adapt(self, tuning: Proposal, means: WalkMeans, window: Window) -> tuple[Proposal, Array]:
+        xp = namespace(means)
+        size, identity = len(tuning.mean), xp.eye(len(tuning.mean))
         jump = means.walk_jump + means.independent_jump
-        draws = window.chains * (1 + window.steps * effective_share(jump, jnp.trace(means.outer.mean(0))))
+        draws = window.chains * (1 + window.steps * effective_share(jump, xp.trace(means.outer.mean(0))))
 
         # The second moment is about the old mean, so it stretches along the way that the chains travel.
         white, outer = means.white.mean(0), means.outer.mean(0)
         departure = ((outer - identity) ** 2).sum() + 2 * (white**2).sum()
-        one_draw = size * (size + 3) * jnp.minimum(1, jnp.trace(outer) / size) ** 2
-        noise = jnp.maximum(
+        one_draw = size * (size + 3) * xp.minimum(1, xp.trace(outer) / size) ** 2
+        noise = xp.maximum(
             ((means.outer[0] - outer) ** 2).sum() + 2 * ((means.white[0] - white) ** 2).sum(),
             one_draw / draws,
         )
-        weight = jnp.minimum(trust(departure, noise), 0.99)
-        change = jnp.linalg.cholesky(weight * outer + (1 - weight) * identity)
-        undo = solve_triangular(change, identity, lower=True)
+        weight = xp.minimum(trust(departure, noise), 0.99)
+        change = cholesky(weight * outer + (1 - weight) * identity)
+        undo = inverse(change)
 
         goal = best_walk_acceptance(size)
         walks = (1 - means.independent) * window.steps * window.chains
         acceptance = (means.walk_accepted * window.steps * window.chains + 1e-3) / (walks + 1e-3 / goal)
         rescaling = walk_rescaling(acceptance, goal)
-        scale = jnp.clip(tuning.scale * rescaling * jnp.sqrt((undo**2).sum() / size), 1e-12, 10)
+        scale = xp.clip(tuning.scale * rescaling * xp.sqrt((undo**2).sum() / size), 1e-12, 10)
         walk_gain = means.walk_jump / (1 - means.independent)
-        odds = jnp.nan_to_num((means.independent_jump / means.independent / walk_gain) ** 2, nan=1)
-        new = Tuning(
+        odds = xp.nan_to_num((means.independent_jump / means.independent / walk_gain) ** 2, nan=1)
+        new = Proposal(
             tuning.mean + times(tuning.factor, weight * white),
             matmul(tuning.factor, change),
             matmul(undo, tuning.inverse),
             scale,
-            jnp.clip(1 - 1 / (1 + odds), LEAST_SHARE, MOST_SHARE),
-            jnp.clip(
-                HEAVY_GAIN * jnp.nan_to_num(means.misfit, nan=1), student.LEAST_HEAVY, student.MOST_HEAVY
-            ),
+            xp.clip(1 - 1 / (1 + odds), LEAST_SHARE, MOST_SHARE),
+            xp.clip(HEAVY_GAIN * xp.nan_to_num(means.misfit, nan=1), student.LEAST_HEAVY, student.MOST_HEAVY),
         )
-        sound = jnp.isfinite(new.factor.sum() + new.inverse.sum() + new.mean.sum() + scale)
-        steady = (departure < 0.1 * size + 2 * noise) & (abs(jnp.log(rescaling)) < 0.5)
+        sound = xp.isfinite(new.factor.sum() + new.inverse.sum() + new.mean.sum() + scale)
+        steady = (departure < 0.1 * size + 2 * noise) & (abs(xp.log(rescaling)) < 0.5)
         return select(sound, new, tuning), sound & steady & (one_draw / noise > min(40 * size, 600))
 
 

@@ -3,61 +3,16 @@
 import re
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from mcjax.core.gaussian import Gaussian
-from mcjax.core.pytree import Node, PyTree, select
+from mcjax.core.noise import as_key
+from mcjax.core.pytree import Node, PyTree
+from mcjax.core.state import Clock, Info, Noise, State
 from mcjax.target.density import Target
-
-
-class State(NamedTuple):
-    """One chain. `position` is a vector of free numbers: see `Target.position`."""
-
-    position: Array
-    log_density: Array
-    gradient: Any = None  # kept by kernels that use it
-    memory: PyTree = None  # whatever else a kernel carries from step to step
-
-
-class Info(NamedTuple):
-    """What happened in one step of one chain."""
-
-    accepted: Array  # a fraction, for a step of several moves
-    invalid: Array  # whether, or how often, the density was NaN
-    proposal: Array  # an invalid one, if there was one
-    log_ratio: Any = None
-    diverged: Array | None = None
-    cost: Array | None = None  # in evaluations of the density; None is one
-    detail: PyTree = None  # for the kernel's own `observe`
-
-    @property
-    def probability(self) -> Array:
-        """The chance that the move had of being accepted."""
-        if self.log_ratio is None:
-            return self.accepted.astype(float)
-        return jnp.nan_to_num(jnp.exp(jnp.minimum(self.log_ratio, 0)))
-
-
-class Noise(NamedTuple):
-    """The randomness for one step of one chain."""
-
-    normal: Array
-    uniform: Array  # in (0, 1)
-    key: Array
-
-    @property
-    def log_uniform(self) -> Array:
-        """For the accept step, which by convention uses the first uniform."""
-        return jnp.log(self.uniform[0])
-
-
-class Clock(NamedTuple):
-    """The same for chains that step together, so a branch on it is a real branch under `vmap`."""
-
-    step: Array
-    warming: Array
-    key: Array
 
 
 class Window(NamedTuple):
@@ -67,6 +22,7 @@ class Window(NamedTuple):
     chains: Array
     number: Array  # how many windows came before
     clock: Clock
+    uniform: Array  # one random number
 
 
 class Kernel(Node):
@@ -108,6 +64,10 @@ class Kernel(Node):
     def init(self, target: Target, tuning: PyTree, position: Array) -> State:
         return State(position, target.log_density(position))
 
+    def known_state(self, known: State) -> State | None:
+        """What `init` would give, if the density and gradient that the host already has are enough for it."""
+        return known._replace(gradient=None) if type(self).init is Kernel.init else None
+
     def noise_size(self, target: Target) -> tuple[int, int]:
         """How many normals and uniforms a step uses. They come far cheaper than from `noise.key`."""
         return target.size, 1
@@ -121,9 +81,9 @@ class Kernel(Node):
         """Means over the last axis of `info`, which runs over many steps of many chains."""
         return None
 
-    def adapt(self, tuning: Any, means: Any, window: Window) -> tuple[PyTree, Array]:
+    def adapt(self, tuning: Any, means: Any, window: Window) -> tuple[PyTree, Any]:
         """New tuning from the means of `observe` over a window, and whether it has settled."""
-        return tuning, jnp.array(True)
+        return tuning, np.True_
 
 
 class Wrapper(Kernel):
@@ -161,27 +121,20 @@ class Wrapper(Kernel):
         return self.kernel.noise_size(target)
 
 
-def accept(
-    log_uniform: Array, current: State, proposed: State, log_correction: Any = 0.0
-) -> tuple[State, Info]:
-    """Choose between two states by the Metropolis-Hastings rule."""
-    log_ratio = proposed.log_density - current.log_density + log_correction
-    accepted = log_uniform < log_ratio  # NaN compares false, so it is rejected
-    info = Info(accepted, jnp.isnan(proposed.log_density), proposed.position, log_ratio)
-    return select(accepted, proposed, current), info
-
-
-def merged(moves: Info) -> Info:
-    """One step's info from that of its moves, which lie along a leading axis."""
-    return Info(
-        accepted=moves.accepted.mean(dtype=float),
-        invalid=moves.invalid.sum(dtype=float),
-        proposal=moves.proposal[jnp.argmax(moves.invalid > 0)],
-        diverged=None if moves.diverged is None else moves.diverged.sum(dtype=float),
-        cost=jnp.asarray(len(moves.accepted), float) if moves.cost is None else moves.cost.sum(),
-    )
-
-
 def moved(target: Target, state: State, position: Array) -> State:
     """The state at another position, for a kernel that uses no gradient."""
     return state._replace(position=position, log_density=target.log_density(position))
+
+
+def blank_step(kernel: Kernel, target: Target, tuning: Any, state: State) -> Info:
+    """Zeros in the shape of the info that a step of this kernel gives."""
+
+    def info() -> Info:
+        (normals, uniforms), key = kernel.noise_size(target), as_key(jnp.zeros(2, jnp.uint32))
+        noise, clock = (
+            Noise(jnp.zeros(normals), jnp.zeros(uniforms), key),
+            Clock(jnp.uint32(0), jnp.array(True), key),
+        )
+        return kernel.step(target, tuning, state, noise, clock)[1]
+
+    return jax.tree.map(jnp.zeros_like, jax.eval_shape(info))

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from mcjax.core.arrays import namespace, select
 from mcjax.core.gaussian import Gaussian
-from mcjax.core.noise import blank_step, divide
-from mcjax.core.pytree import PyTree, select
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, merged
+from mcjax.core.noise import divide
+from mcjax.core.pytree import PyTree
+from mcjax.core.state import Clock, Info, Noise, State, merged
+from mcjax.kernels.base import Kernel, Window, blank_step
 from mcjax.target.density import Target
 
 
@@ -73,12 +75,12 @@ class Composite(Kernel):
         ), info
 
     def adapt_parts(self, tuning: tuple, means: Sequence, windows: Sequence[Window]) -> tuple[tuple, Array]:
-        tunings, settled = [], jnp.array(True)
+        tunings, settled = [], np.True_
         for kernel, old, mean, window in zip(self.kernels, tuning, means, windows, strict=True):
             new, steady = kernel.adapt(old, mean, window)
             may_change = (window.clock.warming | kernel.adapts_forever) & (window.steps > 0)
             tunings.append(select(may_change, new, old))
-            settled &= steady
+            settled = steady & settled
         return tuple(tunings), settled
 
 
@@ -132,14 +134,14 @@ class Mixture(Composite):
             blank_step(kernel, target, own, state._replace(memory=memory)) for kernel, own, memory in parts
         ]
 
-        def branch(number: int) -> tuple[State, Info]:
+        def take(number: int) -> tuple[State, Info]:
             (share,) = divide(noise, [self.kernels[number].noise_size(target)])
             after, info = self.part(number, target, tuning, state, share, clock)
             return after, _in_full(info)._replace(detail=(*blanks[:number], info, *blanks[number + 1 :]))
 
         count = len(self.kernels)
         chosen = jax.random.choice(jax.random.fold_in(clock.key, count), count, p=jnp.asarray(self.weights))
-        state, info = lax.switch(chosen, [lambda number=number: branch(number) for number in range(count)])
+        state, info = lax.switch(chosen, [lambda number=number: take(number) for number in range(count)])
         return state, info._replace(detail=(jnp.arange(count) == chosen, info.detail))
 
     def observe(self, tuning: tuple, info: Info) -> tuple[Array, tuple]:
@@ -147,7 +149,9 @@ class Mixture(Composite):
 
         def own_steps(kernel: Kernel, own: PyTree, part: Info, share: Array) -> PyTree:
             """The mean over all steps, less what the steps that were not this kernel's put in it."""
-            blank = kernel.observe(own, jax.tree.map(lambda leaf: jnp.zeros_like(leaf[..., :1]), part))
+            blank = kernel.observe(
+                own, jax.tree.map(lambda leaf: namespace(leaf).zeros_like(leaf[..., :1]), part)
+            )
             return jax.tree.map(
                 lambda mean, other: mean - (1 - share) * other, kernel.observe(own, part), blank
             )

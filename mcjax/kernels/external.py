@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 
 from mcjax.core.pytree import static
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State
+from mcjax.core.state import Clock, Info, Noise, State
+from mcjax.kernels.base import Kernel
 from mcjax.target.density import Target
 
 

@@ -10,11 +10,13 @@ from jax import Array, lax
 
 from mcjax.adaptation import Rule, Scale, Schedule
 from mcjax.adaptation.estimates import best_walk_acceptance
+from mcjax.core.arrays import namespace
 from mcjax.core.gaussian import Gaussian
 from mcjax.core.pytree import PyTree, named_leaves, static
+from mcjax.core.state import Clock, Info, Noise, State, accept, merged
 from mcjax.kernels.adapted import adaptive
 from mcjax.kernels.adaptive import adaptive_metropolis
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, Wrapper, accept, merged, moved
+from mcjax.kernels.base import Kernel, Window, Wrapper, moved
 from mcjax.kernels.walk import Spread
 from mcjax.target.density import Conditional, Target
 
@@ -106,7 +108,7 @@ class Sweep(Kernel):
         return target.size, target.size
 
     def tune(self, target: Target, guess: Gaussian) -> Spread:
-        return Spread(jnp.full(target.size, 2.4), guess.conditional_sd)
+        return Spread(namespace(guess).full(target.size, 2.4), guess.conditional_sd)
 
     def step(
         self, target: Target, tuning: Spread, state: State, noise: Noise, clock: Clock
@@ -171,7 +173,9 @@ class Units(Kernel):
 
     def tune(self, target: Target, guess: Gaussian) -> Spread:
         index = self._index(target)
-        return Spread(jnp.full(len(index), 2.4 / index.shape[1] ** 0.5), guess.conditional_sd[index].T)
+        return Spread(
+            namespace(guess).full(len(index), 2.4 / index.shape[1] ** 0.5), guess.conditional_sd[index].T
+        )
 
     def verify(self, target: Target, position: Array) -> None:
         index, rng = self._index(target), np.random.default_rng(0)

@@ -10,9 +10,11 @@ from jax.nn import sigmoid, softplus
 
 from mcjax.adaptation.estimates import effective_share, next_step_size
 from mcjax.adaptation.metric import Metric, Scatter, first_metric, learned_metric
+from mcjax.core.arrays import namespace, select
 from mcjax.core.gaussian import Gaussian
-from mcjax.core.pytree import select, static
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, accept
+from mcjax.core.pytree import static
+from mcjax.core.state import Clock, Info, Noise, State, accept
+from mcjax.kernels.base import Kernel, Window
 from mcjax.target.density import Target
 
 EARLY_STEPS = 24
@@ -20,21 +22,21 @@ SHORT_SHARE = 0.1  # of trajectories, whose steps are cut by a uniform factor
 DIVERGENT_ERROR = 1000.0  # in energy, as in Stan
 
 
-class Tuning(NamedTuple):
+class Dynamics(NamedTuple):
     metric: Metric
     scale: Array  # the step size, in whitened units
     cliff: Array  # a step size at which nothing was accepted
     duration: Array  # of an average trajectory of HMC
 
 
-class Move(NamedTuple):
+class GradientMove(NamedTuple):
     position: Array
     gradient: Array
     jump: Array
     long: Array  # whether the trajectory was in the longer half
 
 
-class Means(NamedTuple):
+class GradientMeans(NamedTuple):
     positions: Scatter
     gradients: Scatter
     acceptance: Array
@@ -48,7 +50,7 @@ def with_gradient(target: Target, state: State, position: Array) -> State:
 
 
 class GradientKernel(Kernel):
-    acceptance: float = static()
+    acceptance: Any
     step_size: Any = None  # given, the kernel uses it with a unit metric and adapts nothing
     order: ClassVar[float] = 3  # the power of the step size to which rejection is proportional
 
@@ -56,31 +58,37 @@ class GradientKernel(Kernel):
     def uses_guess(self) -> bool:
         return self.step_size is None
 
-    def tune(self, target: Target, guess: Gaussian) -> Tuning:
+    def tune(self, target: Target, guess: Gaussian) -> Dynamics:
+        xp = namespace(guess)
         if target.layout.integers.any():
             raise TypeError(
-                f"{self.name} needs real parameters: start with 1.0 in place of 1, or use a block"
+                "a gradient kernel needs real parameters: start with 1.0 in place of 1, or use a block"
             )
         if self.step_size is not None:
-            ones = jnp.ones(target.size)
-            unit = Metric(0 * ones, ones, jnp.zeros((0, target.size)), jnp.ones(0), jnp.array(False))
-            return self.first_tuning(unit)._replace(scale=jnp.asarray(self.step_size, float))
+            ones = xp.ones(target.size)
+            unit = Metric(0 * ones, ones, xp.zeros((0, target.size)), xp.ones(0), xp.array(False))
+            return self.first_tuning(unit)._replace(scale=xp.asarray(self.step_size, float))
         return self.first_tuning(first_metric(guess))
 
-    def first_tuning(self, metric: Metric) -> Tuning:
+    def first_tuning(self, metric: Metric) -> Dynamics:
         """What would suit a normal target with this covariance."""
-        return Tuning(metric, *jnp.array([len(metric.sd) ** (-0.5 / self.order), jnp.inf, math.pi / 2]))
+        return Dynamics(
+            metric, *namespace(metric).array([len(metric.sd) ** (-0.5 / self.order), math.inf, math.pi / 2])
+        )
 
-    def init(self, target: Target, tuning: Tuning, position: Array) -> State:
+    def init(self, target: Target, tuning: Dynamics, position: Array) -> State:
         return with_gradient(target, State(position, jnp.zeros(())), position)
 
+    def known_state(self, known: State) -> State | None:
+        return None if known.gradient is None else known
+
     def move(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: Dynamics, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         raise NotImplementedError
 
     def step(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: Dynamics, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         if state.gradient is None:  # another kernel has moved the chain
             state = with_gradient(target, state, state.position)
@@ -92,58 +100,60 @@ class GradientKernel(Kernel):
             )
         long = jnp.array(False) if info.detail is None else info.detail
         return after, info._replace(
-            detail=Move(after.position, after.gradient, after.position - state.position, long)
+            detail=GradientMove(after.position, after.gradient, after.position - state.position, long)
         )
 
-    def observe(self, tuning: Tuning, info: Info) -> Means | None:
+    def observe(self, tuning: Dynamics, info: Info) -> GradientMeans | None:
+        xp = namespace(info.accepted)
         if self.step_size is not None:
             return None
         move, mean, sd = info.detail, tuning.metric.mean[:, None], tuning.metric.sd[:, None]
-        figures = jnp.vstack([jnp.ones_like(info.probability), jnp.asarray(info.cost), (move.jump / sd) ** 2])
-        halves = jnp.stack([(figures * ~move.long).mean(1), (figures * move.long).mean(1)])
-        return Means(
+        figures = xp.vstack([xp.ones_like(info.probability), xp.asarray(info.cost), (move.jump / sd) ** 2])
+        halves = xp.stack([(figures * ~move.long).mean(1), (figures * move.long).mean(1)])
+        return GradientMeans(
             Scatter.of((move.position - mean) / sd),
             Scatter.of(move.gradient * sd),
             info.probability.mean(),
             halves,
         )
 
-    def adapt(self, tuning: Tuning, means: Means, window: Window) -> tuple[Tuning, Array]:
+    def adapt(self, tuning: Dynamics, means: GradientMeans, window: Window) -> tuple[Dynamics, Array]:
+        xp = namespace(tuning)
         if self.step_size is not None:
-            return tuning, jnp.array(True)
+            return tuning, xp.array(True)
         points = window.chains * (1 + window.steps * means.acceptance)
         metric = learned_metric(tuning.metric, means.positions, means.gradients, points)
         scale, cliff = next_step_size(
             tuning.scale, tuning.cliff, means.acceptance, self.acceptance, self.order
         )
-        new = Tuning(metric, scale, cliff, self.next_duration(tuning, means, scale))
+        new = Dynamics(metric, scale, cliff, self.next_duration(tuning, means, scale))
         # What was learned of steps under a metric that left much unexplained is no guide under a dense one.
         new = select(metric.dense & ~tuning.metric.dense, self.first_tuning(metric), new)
-        sound = jnp.isfinite(
+        sound = xp.isfinite(
             metric.sd.sum() + metric.variances.sum() + metric.directions.sum() + metric.mean.sum()
         )
         steady = (
-            (abs(jnp.log(scale / tuning.scale)) < 0.15)
-            & (abs(jnp.log(new.duration / tuning.duration)) < 0.22)
-            & (jnp.mean(jnp.log(metric.sd / tuning.metric.sd) ** 2) < 0.15**2)
+            (abs(xp.log(scale / tuning.scale)) < 0.15)
+            & (abs(xp.log(new.duration / tuning.duration)) < 0.22)
+            & (xp.mean(xp.log(metric.sd / tuning.metric.sd) ** 2) < 0.15**2)
             & (metric.dense == tuning.metric.dense)
         )
         enough = points > max(300, min(2 * len(metric.sd), 3000))
         return select(sound, new, new._replace(metric=tuning.metric)), sound & steady & enough
 
-    def next_duration(self, tuning: Tuning, means: Means, scale: Array) -> Array:
+    def next_duration(self, tuning: Dynamics, means: GradientMeans, scale: Array) -> Array:
         return tuning.duration
 
 
 class Mala(GradientKernel):
     """Roberts and Tweedie (1996)."""
 
-    def propose(self, tuning: Tuning, state: State, normal: Array) -> Array:
+    def propose(self, tuning: Dynamics, state: State, normal: Array) -> Array:
         drift = tuning.scale / 2 * tuning.metric.whiten_gradient(state.gradient)
         return state.position + tuning.scale * tuning.metric.colour(drift + normal)
 
     def move(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: Dynamics, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         proposed = with_gradient(target, state, self.propose(tuning, state, noise.normal))
         back = noise.normal + tuning.scale / 2 * tuning.metric.whiten_gradient(
@@ -159,7 +169,7 @@ class Barker(GradientKernel):
         return target.size, 1 + target.size
 
     def move(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: Dynamics, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         size, slope = tuning.scale * noise.normal, tuning.metric.whiten_gradient(state.gradient)
         stride = jnp.where(noise.uniform[1:] < sigmoid(size * slope), size, -size)
@@ -187,7 +197,7 @@ class Hmc(GradientKernel):
         return target.size, 2
 
     def move(
-        self, target: Target, tuning: Tuning, state: State, noise: Noise, clock: Clock
+        self, target: Target, tuning: Dynamics, state: State, noise: Noise, clock: Clock
     ) -> tuple[State, Info]:
         # The golden ratio's multiples cover an interval evenly in even the shortest window.
         jitter = (clock.step * jnp.uint32(2654435769)).astype(float) * 2.0**-32
@@ -217,17 +227,18 @@ class Hmc(GradientKernel):
             invalid=info.invalid & ~diverged, diverged=diverged, cost=3 * steps, detail=jitter > 0.5
         )
 
-    def next_duration(self, tuning: Tuning, means: Means, scale: Array) -> Array:
+    def next_duration(self, tuning: Dynamics, means: GradientMeans, scale: Array) -> Array:
         """Towards the half of the trajectories in which the slowest coordinates gained more for their cost."""
+        xp = namespace(scale)
         cost, jumps = means.halves[:, 1] / means.halves[:, 0], means.halves[:, 2:] / means.halves[:, :1]
         relative = jumps / means.positions.variance
         slowness = (relative.sum(0).min() / relative.sum(0)) ** 6
-        gain = effective_share((relative * slowness).sum(1) / slowness.sum(), jnp.ones(())) / (cost + 4)
-        change = jnp.clip(jnp.nan_to_num(gain[1] / gain[0], nan=1) ** 0.4, 0.75, 1.5)
+        gain = effective_share((relative * slowness).sum(1) / slowness.sum(), xp.ones(())) / (cost + 4)
+        change = xp.clip(xp.nan_to_num(gain[1] / gain[0], nan=1) ** 0.4, 0.75, 1.5)
         # Long trajectories are wasted while the metric still awaits the points to learn its directions.
-        awaiting = jnp.all(tuning.metric.variances == 1) & (len(tuning.metric.variances) > 0)
-        longest = scale * jnp.where(awaiting, min(EARLY_STEPS, self.max_steps), self.max_steps) / 1.6
-        return jnp.minimum(jnp.maximum(tuning.duration * change, 1), longest)
+        awaiting = xp.all(tuning.metric.variances == 1) & (len(tuning.metric.variances) > 0)
+        longest = scale * xp.where(awaiting, min(EARLY_STEPS, self.max_steps), self.max_steps) / 1.6
+        return xp.minimum(xp.maximum(tuning.duration * change, 1), longest)
 
 
 def mala(step_size: float | None = None, acceptance: float = 0.574) -> Kernel:

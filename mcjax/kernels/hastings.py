@@ -8,9 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from mcjax.adaptation import Covariance
-from mcjax.core.pytree import PyTree, select, static
+from mcjax.core.arrays import select
+from mcjax.core.pytree import PyTree, static
+from mcjax.core.state import Clock, Info, Noise, State, accept
 from mcjax.kernels.adapted import adaptive
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept, moved
+from mcjax.kernels.base import Kernel, moved
 from mcjax.kernels.walk import Move, RandomWalk, Spread, checked_scale
 from mcjax.target.density import Target
 

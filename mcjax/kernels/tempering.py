@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from mcjax.core.arrays import each, namespace
 from mcjax.core.gaussian import Gaussian, times
 from mcjax.core.pytree import PyTree, static
+from mcjax.core.state import Clock, Info, Noise, State, accept
 from mcjax.kernels import student
 from mcjax.kernels.adaptive import adaptive_metropolis
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, Wrapper, accept, moved
+from mcjax.kernels.base import Kernel, Window, Wrapper, moved
 from mcjax.target.density import Conditional, Target, Tempered
 
 HEAVY_JUMPS = 0.4
@@ -25,7 +27,8 @@ class Ladder(NamedTuple):
 
     @property
     def powers(self) -> Array:
-        return jnp.exp(-jnp.cumsum(jnp.concatenate([jnp.zeros(1), self.gaps])))
+        xp = namespace(self.gaps)
+        return xp.exp(-xp.cumsum(xp.concatenate([xp.zeros(1), self.gaps])))
 
 
 class ParallelTempering(Wrapper):
@@ -55,14 +58,16 @@ class ParallelTempering(Wrapper):
     def tune(self, target: Target, guess: Gaussian) -> Ladder:
         if isinstance(target, Conditional):
             raise TypeError("parallel_tempering must be outermost: put the blocks inside it")
-        ladder = Ladder(jnp.full(self.rungs(target) - 1, min(2.1 / target.size**0.5, WIDEST)), None)
+        ladder = Ladder(
+            namespace(guess).full(self.rungs(target) - 1, min(2.1 / target.size**0.5, WIDEST)), None
+        )
 
         def tune(power: Array) -> PyTree:
             return self.kernel.tune(
-                Tempered.of_power(target, power), Gaussian(guess.mean, guess.factor / jnp.sqrt(power))
+                Tempered.of_power(target, power), Gaussian(guess.mean, guess.factor / power**0.5)
             )
 
-        return ladder._replace(tunings=jax.vmap(tune)(ladder.powers))
+        return ladder._replace(tunings=each(tune, ladder.powers))
 
     def init(self, target: Target, tuning: Ladder, position: Array) -> State:
         rungs = jax.vmap(lambda own: self.kernel.init(target, own, position)._replace(gradient=None))(
@@ -105,16 +110,15 @@ class ParallelTempering(Wrapper):
         return State(rungs.position[0], rungs.log_density[0], None, rungs), info
 
     def observe(self, tuning: Ladder, info: Info) -> tuple[PyTree, Array]:
-        return jax.vmap(self.kernel.observe)(tuning.tunings, info.detail[0]), info.detail[1].mean(-1)
+        return each(self.kernel.observe, tuning.tunings, info.detail[0]), info.detail[1].mean(-1)
 
     def adapt(self, tuning: Ladder, means: tuple[PyTree, Array], window: Window) -> tuple[Ladder, Array]:
-        adapt = jax.vmap(self.kernel.adapt, (0, 0, None), axis_size=len(tuning.gaps) + 1)
-        tunings, settled = adapt(tuning.tunings, means[0], window)
-        gaps = jnp.clip(
-            tuning.gaps * jnp.exp(window.clock.warming * (means[1] - SWAP_RATE)), NARROWEST, WIDEST
-        )
+        xp = namespace(tuning.gaps)
+        rungs = tuning.tunings, means[0], tuning.powers  # the last counts them, where the others are empty
+        tunings, settled = each(lambda own, mean, _: self.kernel.adapt(own, mean, window), *rungs)
+        gaps = xp.clip(tuning.gaps * xp.exp(window.clock.warming * (means[1] - SWAP_RATE)), NARROWEST, WIDEST)
         # Long enough for a state to go down the ladder many times, so that the modes have found their weights.
-        steady = jnp.all(abs(jnp.log(gaps / tuning.gaps)) < 0.1) & (window.steps > 30 * len(gaps))
+        steady = xp.all(abs(xp.log(gaps / tuning.gaps)) < 0.1) & (window.steps > 30 * len(gaps))
         return Ladder(gaps, tunings), steady & settled[0]
 
 
@@ -132,8 +136,8 @@ class ModeJump(Kernel):
         return target.size, 2 + student.UNIFORMS
 
     def tune(self, target: Target, guess: Gaussian) -> tuple[Array, Array]:
-        inverses = jax.vmap(lambda mode: mode.inverse)(self.modes)
-        return inverses, self.log_weights + jnp.linalg.slogdet(inverses)[1]
+        inverses = each(lambda mode: mode.inverse, self.modes)
+        return inverses, self.log_weights + namespace(inverses).linalg.slogdet(inverses)[1]
 
     def step(
         self, target: Target, tuning: Any, state: State, noise: Noise, clock: Clock

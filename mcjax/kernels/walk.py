@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mcjax.core.arrays import namespace
 from mcjax.core.gaussian import Gaussian, times
 from mcjax.core.pytree import PyTree, named_leaves
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, accept, moved
+from mcjax.core.state import Clock, Info, Noise, State, accept
+from mcjax.kernels.base import Kernel, moved
 from mcjax.target.density import Target
 from mcjax.target.layout import Layout, matching
 
@@ -38,9 +40,10 @@ class RandomWalk(Kernel):
         return self.scale is None
 
     def tune(self, target: Target, guess: Gaussian) -> Spread:
+        xp = namespace(guess, self)
         if self.scale is None:
-            return Spread(jnp.ones(()), guess.factor * 2.38 / target.size**0.5)
-        return Spread(jnp.ones(()), scale_factor(self.scale, target.layout))
+            return Spread(xp.ones(()), guess.factor * 2.38 / target.size**0.5)
+        return Spread(xp.ones(()), scale_factor(self.scale, target.layout, xp))
 
     def propose(self, tuning: Spread, position: Array, normal: Array) -> Array:
         return position + times(tuning.scale * tuning.factor, normal)
@@ -58,13 +61,14 @@ class IntegerWalk(Kernel):
     block_steps: ClassVar[int] = 128
 
     def tune(self, target: Target, guess: Gaussian) -> Spread:
+        xp = namespace(guess, self)
         if not target.layout.integers.all():
             real = [v.name for v in target.layout.variables if v.integer is None]
             raise TypeError(
                 f"integer_walk moves integers only, but {', '.join(real)} starts as a real number: "
                 "start it as an integer, or put the walk in a block"
             )
-        return Spread(jnp.asarray(self.reach, float), jnp.ones(()))
+        return Spread(xp.asarray(self.reach, float), xp.ones(()))
 
     def noise_size(self, target: Target) -> tuple[int, int]:
         return 0, 3
@@ -113,19 +117,19 @@ def _check_scale(scale: np.ndarray, whole: bool) -> None:
         raise ValueError(f"the scale must be positive, not {scale}")
 
 
-def scale_factor(scale: PyTree, layout: Layout) -> Array:
+def scale_factor(scale: PyTree, layout: Layout, xp: Any) -> Array:
     """A user's scale as a scalar, a diagonal or a matrix over the free coordinates."""
     size = layout.size
     if jax.tree_util.treedef_is_leaf(jax.tree.structure(scale)):
-        if jnp.shape(scale) in [(), (size,), (size, size)]:
-            return jnp.asarray(scale, float)
-        if len(layout.variables) > 1 or jnp.shape(scale) != layout.variables[0].shape:
+        if np.shape(scale) in [(), (size,), (size, size)]:
+            return xp.asarray(scale, float)
+        if len(layout.variables) > 1 or np.shape(scale) != layout.variables[0].shape:
             raise ValueError(
-                f"the scale has shape {jnp.shape(scale)}, but there are {size} free parameters: give one number, "
+                f"the scale has shape {np.shape(scale)}, but there are {size} free parameters: give one number, "
                 f"a vector of {size}, a {size} x {size} matrix, or a scale for each of {', '.join(layout.names)}"
             )
     if isinstance(scale, Mapping):
-        scale = {name: jnp.asarray(part) if isinstance(part, list) else part for name, part in scale.items()}
+        scale = {name: xp.asarray(part) if isinstance(part, list) else part for name, part in scale.items()}
     given = {
         name: leaf for key, leaf in named_leaves(scale).items() for name in matching(layout.names, [key])
     }
@@ -134,10 +138,10 @@ def scale_factor(scale: PyTree, layout: Layout) -> Array:
         shape = variable.constraint.free_shape(variable.shape)
         if variable.name not in given:
             raise ValueError(f"the scale has no entry for {variable.name!r}")
-        if jnp.shape(given[variable.name]) not in [(), shape]:
+        if np.shape(given[variable.name]) not in [(), shape]:
             raise ValueError(
-                f"the scale of {variable.name!r} has shape {jnp.shape(given[variable.name])}, "
+                f"the scale of {variable.name!r} has shape {np.shape(given[variable.name])}, "
                 f"but must be one number or have shape {shape}"
             )
-        parts.append(jnp.broadcast_to(given[variable.name], shape).ravel())
-    return jnp.concatenate(parts).astype(float)
+        parts.append(xp.broadcast_to(given[variable.name], shape).ravel())
+    return xp.concatenate(parts).astype(float)

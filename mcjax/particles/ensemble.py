@@ -12,7 +12,7 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 
 from mcjax.core.pytree import PyTree, named_leaves, static
-from mcjax.kernels.base import State
+from mcjax.core.state import State
 from mcjax.particles.cells import Grid
 from mcjax.particles.pairs import every_lag, pair_mean, some_lags
 from mcjax.particles.potentials import SPHERE_AREA

@@ -13,9 +13,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mcjax.adaptation.estimates import best_walk_acceptance, walk_rescaling
+from mcjax.core.arrays import namespace
 from mcjax.core.gaussian import Gaussian
 from mcjax.core.pytree import static
-from mcjax.kernels.base import Clock, Info, Kernel, Noise, State, Window, accept
+from mcjax.core.state import Clock, Info, Noise, State, accept
+from mcjax.kernels.base import Kernel, Window
 from mcjax.particles.cells import Cells, Grid, Table
 from mcjax.particles.ensemble import Ensemble
 from mcjax.particles.pairs import squared_distance, wrapped
@@ -51,14 +53,15 @@ class ParticleSweep(Kernel):
     rough_start: bool = static(default=False)  # whether the running energy may need to be recomputed
 
     def guess(self, target: Any, start: Array) -> Gaussian:
-        return Gaussian(start, jnp.ones_like(start))
+        return Gaussian(start, namespace(start).ones_like(start))
 
     def tune(self, target: Any, guess: Gaussian) -> Reach:
+        xp = namespace(guess)
         system = target.system
-        extent = system.box or 4 * target.points(guess.mean).std(1).mean()
-        size = jnp.where(extent > 0, extent, 1) * system.n ** (-1 / system.dim) / 8
-        most = target.grid.width if target.grid else (system.box or jnp.inf) / 2
-        return Reach(jnp.minimum(size, most), jnp.array(most), jnp.array(best_walk_acceptance(system.dim)))
+        extent = system.box or 4 * guess.mean.reshape(system.n, -1).std(0).mean()
+        size = xp.where(extent > 0, extent, 1) * system.n ** (-1 / system.dim) / 8
+        most = target.grid.width if target.grid else (system.box or xp.inf) / 2
+        return Reach(xp.minimum(size, most), xp.array(most), xp.array(best_walk_acceptance(system.dim)))
 
     def init(self, target: Any, tuning: Reach, position: Array) -> State:
         return State(position, target.log_density(position), memory=jnp.array(0.5))
@@ -103,9 +106,10 @@ class ParticleSweep(Kernel):
         return (info.accepted * info.cost).mean(-1), info.cost.mean(-1, dtype=float)
 
     def adapt(self, tuning: Reach, means: tuple[Array, Array], window: Window) -> tuple[Reach, Array]:
+        xp = namespace(means)
         accepted, tried = means
-        size = jnp.minimum(tuning.size * walk_rescaling(accepted / tried, tuning.goal), tuning.most)  # type: ignore[arg-type]
-        steady = abs(jnp.log(size / tuning.size)) < 0.2
+        size = xp.minimum(tuning.size * walk_rescaling(accepted / tried, tuning.goal), tuning.most)  # type: ignore[arg-type]
+        steady = abs(xp.log(size / tuning.size)) < 0.2
         return tuning._replace(size=size), steady & (window.steps >= SETTLING_WINDOW)
 
 

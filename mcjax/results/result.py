@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from mcjax.core.pytree import PyTree, entry_labels, named_leaves, x64_enabled
+from mcjax.core.arrays import working_dtype
+from mcjax.core.pytree import PyTree, entry_labels, named_leaves
 from mcjax.results import diagnostics
 
 if TYPE_CHECKING:
@@ -95,7 +96,9 @@ class Result:
     def expectation(self, h: Callable[[PyTree], PyTree] = lambda position: position) -> Expectation:
         """The estimate of E[h] and its Monte Carlo standard error. `h` is a JAX function of one draw."""
         leaves = jax.tree.leaves(self._stored())
-        with jax.enable_x64(x64_enabled() or any(leaf.dtype == np.float64 for leaf in leaves)):
+        with jax.enable_x64(
+            (working_dtype() == np.float64) or any(leaf.dtype == np.float64 for leaf in leaves)
+        ):
             values = jax.tree.map(lambda v: np.asarray(v, float), jax.jit(jax.vmap(jax.vmap(h)))(self.draws))
         if not self.converged:
             self.warn(3)

@@ -12,8 +12,9 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from mcjax.core.arrays import working_dtype
 from mcjax.core.noise import seed_number
-from mcjax.core.pytree import PyTree, x64_enabled
+from mcjax.core.pytree import PyTree
 
 T = TypeVar("T")
 _thread = threading.local()
@@ -98,7 +99,7 @@ def sharing_cores() -> bool:
 def in_threads(function: Callable[[int], T], count: int, worthwhile: bool = True) -> list[T]:
     """`function` of each number under `count`, shared among the cores. Compiled code releases the GIL."""
     threads = min(count, cores()) if worthwhile else 1
-    double = x64_enabled()
+    double = working_dtype() == np.float64
 
     def share(thread: int) -> list[T]:
         before = sharing_cores()

@@ -17,7 +17,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mcjax import pure
 from mcjax.core.noise import as_key
 from mcjax.core.pytree import PyTree, flatten
-from mcjax.kernels.base import Clock, Info, Kernel, State, Window
+from mcjax.core.state import Clock, Info, State
+from mcjax.kernels.base import Kernel, Window
 from mcjax.pure import Chains, Sampler
 from mcjax.run import monitor as monitoring
 from mcjax.run.compiled import compiled
@@ -179,7 +180,13 @@ def retune(shape: Shape, kernel: Kernel, tuning: PyTree, lanes: tuple, order: Ar
         steps = at.window_strides.astype(float) * shape.stride
         means = jax.tree.map(lambda total: total.mean(-1) * shape.block / steps, lane.observed)
         clock = Clock(at.step, at.warming > 0, jax.random.fold_in(shape.key(lane.key[:, 0]), ~at.step))
-        window = Window(steps, jnp.asarray(shape.lanes * shape.lane_chains, float), at.windows, clock)
+        window = Window(
+            steps,
+            jnp.asarray(shape.lanes * shape.lane_chains, float),
+            at.windows,
+            clock,
+            jax.random.uniform(clock.key),
+        )
         tuning, settled = kernel.adapt(tuning, means, window)
         return tuning, flatten((settled, _review(shape, lane, at)))
 

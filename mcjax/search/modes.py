@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 
-from mcjax.core.gaussian import Gaussian, matmul, times
-from mcjax.core.pytree import select
+from mcjax.core.arrays import matmul, select
+from mcjax.core.gaussian import Gaussian, times
 from mcjax.target.density import Target
 
 Density = Callable[[Array], Array]
