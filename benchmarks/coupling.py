@@ -16,7 +16,7 @@ import numpy as np
 
 import mcjax
 from mcjax.convergence.coupled import ALIGNED_SIZE
-from mcjax.run.placement import cores
+from mcjax.core.devices import cores
 
 
 class Case(NamedTuple):

@@ -37,17 +37,23 @@ def flat_draws(draws):
     return np.concatenate([leaf.reshape(*leaf.shape[:2], -1) for leaf in jax.tree.leaves(draws)], axis=-1)
 
 
+def r_hat_and_ess(draws):
+    """ArviZ's, for each parameter of flat draws."""
+    from arviz_stats.base import array_stats
+
+    values = np.moveaxis(draws, -1, 0)
+    return array_stats.rhat(values), array_stats.ess(values, method="bulk")
+
+
 def ess_rates(samplers, seeds=SEEDS):
     """Median ESS a second of each sampler. A run scores 0 if R-hat is over 1.01 or its means are off the rest's."""
-    from mcjax.results.diagnostics import r_hat_and_ess
-
     runs = {name: [] for name in samplers}
     for seed in (0, *seeds):
         for name, sampler in samplers.items():
             seconds, draws = timed(sampler, seed)
             if seed:
                 draws = flat_draws(draws)
-                r_hat, ess = r_hat_and_ess(np.moveaxis(draws, -1, 0))
+                r_hat, ess = r_hat_and_ess(draws)
                 runs[name].append((seconds, r_hat.max(), ess.min(), draws.mean((0, 1)), draws.std((0, 1))))
     mean, sd = np.median([run[3:] for each in runs.values() for run in each if run[1] < 1.01], axis=0)
 

@@ -14,7 +14,6 @@ import numpy as np
 import targets
 
 import mcjax
-from mcjax.results.diagnostics import r_hat_and_ess
 from mcjax.target.density import Target
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
@@ -44,7 +43,7 @@ def rows(names):
         found = []
         for name, nuts in harness.numpyro_nuts(*model, warmup=300, draws=200).items():
             seconds, draws = harness.timed(nuts, 1)
-            r_hat, ess = r_hat_and_ess(np.moveaxis(draws, -1, 0))
+            r_hat, ess = harness.r_hat_and_ess(draws)
             found.append(
                 (
                     ess.min() / seconds * (r_hat.max() < 1.01),

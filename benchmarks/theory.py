@@ -98,7 +98,7 @@ def default():
     )
     for name, density, target in [("no gradient", opaque, "250,000"), ("gradients", smooth, "25,000")]:
         count.clear()
-        tuning = mcjax.sample(density, init, draws=1, seed=0).run.engine.tuning
+        tuning = mcjax.sample(density, init, draws=1, seed=0).continuation.state.tuning
         dense = (
             tuning.factor @ tuning.factor.T
             if density is opaque

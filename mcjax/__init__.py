@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from mcjax import adaptation, pure
+from mcjax.core import VERSION
 from mcjax.core.pytree import static
 from mcjax.core.state import Clock, Info, Noise, State, accept
 from mcjax.kernels.adapted import adaptive
@@ -17,16 +18,15 @@ from mcjax.kernels.hastings import delayed_rejection, dram, independence, metrop
 from mcjax.kernels.tempering import parallel_tempering
 from mcjax.kernels.walk import integer_walk, random_walk
 from mcjax.results.batch import Batch
-from mcjax.results.result import ConvergenceWarning, Result
-from mcjax.results.storage import load
+from mcjax.results.result import ConvergenceWarning, Result, load
 from mcjax.run.checkpoint import CheckpointError
-from mcjax.run.driver import Interrupted
 from mcjax.run.many import sample_many
+from mcjax.run.progress import Interrupted
 from mcjax.run.sample import sample
 from mcjax.search.laplace import laplace
 from mcjax.target.constraints import correlation, interval, ordered, positive, simplex
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Batch",
     "CheckpointError",

@@ -12,22 +12,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mcjax.core.gaussian import Gaussian
-from mcjax.core.noise import as_key, draw_rows, unpack
+from mcjax.core.noise import as_key
 from mcjax.core.pytree import PyTree
 from mcjax.core.state import Clock, Info, State
 from mcjax.kernels.base import Kernel, Window
+from mcjax.kernels.scan import Sampler, block_length, first_states, observed, scan_block
 from mcjax.target.density import Target
 from mcjax.target.layout import Constraints
 
 BLOCK_ENTRIES = 2**15  # noise drawn at once, sized to stay in a CPU's cache
-
-
-class Sampler(NamedTuple):
-    """What all chains share."""
-
-    kernel: Kernel
-    target: Target
-    tuning: PyTree
 
 
 class Chains(NamedTuple):
@@ -61,17 +54,19 @@ def initialise(
 
 def step(sampler: Sampler, chains: Chains, warming: bool = False) -> tuple[Chains, Info]:
     """One step of every chain."""
-    chains, (_, info) = block(sampler, chains, 1, warming)
+    chains, (_, info) = _block(sampler, chains, 1, warming)
     return chains, jax.tree.map(lambda leaf: leaf[0], info)
 
 
 def scan(sampler: Sampler, chains: Chains, steps: int, warming: bool = False) -> tuple[Chains, PyTree, Info]:
     """The chains after `steps` steps, their draws, and each step's info with the step axis first."""
-    length = block_length(sampler.kernel, sampler.target, chains.state.log_density.size)
-    length = next(n for n in range(min(length, steps), 0, -1) if steps % n == 0)
-    chains, blocks = lax.scan(lambda c, _: block(sampler, c, length, warming), chains, length=steps // length)
-    states, info = jax.tree.map(lambda leaf: leaf.reshape(steps, *leaf.shape[2:]), blocks)
-    return chains, jax.vmap(jax.vmap(sampler.target.position), in_axes=-1)(states.position), info
+    length = block_length(sampler.kernel, sampler.target, chains.state.log_density.size, BLOCK_ENTRIES)
+    length = next(n for n in range(min(length, sampler.kernel.block_steps, steps), 0, -1) if steps % n == 0)
+    chains, blocks = lax.scan(
+        lambda c, _: _block(sampler, c, length, warming), chains, length=steps // length
+    )
+    positions, info = jax.tree.map(lambda leaf: leaf.reshape(steps, *leaf.shape[2:]), blocks)
+    return chains, jax.vmap(jax.vmap(sampler.target.position), in_axes=-1)(positions), info
 
 
 def adapt(sampler: Sampler, chains: Chains, info: Info, number: Any = 0) -> tuple[Sampler, Array]:
@@ -85,38 +80,14 @@ def adapt(sampler: Sampler, chains: Chains, info: Info, number: Any = 0) -> tupl
         clock,
         jax.random.uniform(clock.key),
     )
-    tuning, settled = sampler.kernel.adapt(sampler.tuning, observed(sampler, info), window)
+    tuning, settled = sampler.kernel.adapt(
+        sampler.tuning, observed(sampler.kernel, sampler.tuning, info), window
+    )
     return sampler._replace(tuning=tuning), settled
 
 
-def first_states(sampler: Sampler, positions: Array) -> State:
-    kernel, target, tuning = sampler
-    return jax.vmap(lambda position: kernel.init(target, tuning, position), out_axes=-1)(positions)
-
-
-def block(sampler: Sampler, chains: Chains, steps: int, warming: Any) -> tuple[Chains, tuple[State, Info]]:
-    """The one transition loop: a scan over a few steps, each mapped across the chains."""
-    kernel, target, tuning = sampler
-    size, count = kernel.noise_size(target), chains.state.log_density.size
-    numbers = chains.step + jnp.arange(steps, dtype=jnp.uint32)
-
-    def transition(state: State, inputs: tuple[Array, Array, Array]) -> tuple[State, tuple[State, Info]]:
-        number, row, key = inputs
-        noise, shared_key = unpack(row, key, size, count)
-        clock = Clock(number, jnp.asarray(warming), shared_key)
-        state, info = jax.vmap(lambda s, n: kernel.step(target, tuning, s, n, clock), -1, -1)(state, noise)
-        return state, (state, info)
-
-    state, trace = lax.scan(transition, chains.state, (numbers, *draw_rows(chains.key, numbers, size, count)))
+def _block(sampler: Sampler, chains: Chains, steps: int, warming: Any) -> tuple[Chains, tuple[Array, Info]]:
+    state, trace, _ = scan_block(
+        sampler, *chains, steps, warming, of_step=lambda state, info: (state.position, info)
+    )
     return Chains(state, chains.key, chains.step + jnp.uint32(steps)), trace
-
-
-def observed(sampler: Sampler, info: Info) -> PyTree:
-    """The kernel's statistics of a block, with steps and chains merged into one last axis."""
-    merged = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1), info)
-    return sampler.kernel.observe(sampler.tuning, merged)
-
-
-def block_length(kernel: Kernel, target: Target, chains: int, entries: int = BLOCK_ENTRIES) -> int:
-    per_step = chains * max(sum(kernel.noise_size(target)), target.size)
-    return min(kernel.block_steps, 1 << max((entries // per_step).bit_length() - 1, 0))

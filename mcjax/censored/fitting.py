@@ -15,8 +15,8 @@ from mcjax.censored.models import Model
 from mcjax.censored.pointwise import log_likelihoods
 from mcjax.censored.results import Fit
 from mcjax.censored.studies import Study
+from mcjax.core.devices import Devices
 from mcjax.results.result import ConvergenceWarning
-from mcjax.run.placement import Placement
 
 Method = Literal["mcmc", "ml"]
 
@@ -59,7 +59,7 @@ def _fits(studies: Sequence[Study], settings: Settings) -> list[Fit]:
         model = "two-step" if settings.two_step else "pairwise"
         return [study.fit(tables, method="ml", model=model) for study in studies]
 
-    seed = Placement(None).shared_seed(settings.seed)
+    seed = Devices().shared_seed(settings.seed)
     if settings.joint:
         for study in studies:
             joint.sample_jointly(study, settings.ess, seed, settings.progress)

@@ -4,7 +4,6 @@ from itertools import combinations
 
 import numpy as np
 
-import mcjax
 from mcjax.censored import gibbs
 from mcjax.censored.density import scale_prior
 from mcjax.censored.estimation import Solution
@@ -12,6 +11,7 @@ from mcjax.censored.models import padded
 from mcjax.censored.packing import bucket
 from mcjax.censored.posterior import quietly
 from mcjax.censored.studies import Study
+from mcjax.run.sample import sample
 
 PRIOR = (
     "Each correlation is uniform, within a positive definite matrix; flat on means and on each log SD, "
@@ -61,7 +61,7 @@ def sample_jointly(study: Study, ess: float, seed: int, progress: bool | None) -
     data = gibbs.Joint(stack, slots, np.flatnonzero(stack.used), regressors, root, spread)
     options = {"chains": CHAINS, "warmup": WARMUP, "ess": ess, "seed": seed, "progress": progress}
     result = quietly(
-        mcjax.sample, gibbs.support, start, data, kernel=gibbs.LatentGibbs(), keep=gibbs.reported, **options
+        sample, gibbs.support, start, data, kernel=gibbs.LatentGibbs(), keep=gibbs.reported, **options
     )
 
     names = [name for margin in margins for name in margin.names]

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 
-import mcjax
 from mcjax.censored import density
 from mcjax.censored.estimation import climb
 from mcjax.censored.independence import StandardNormal, is_nearly_normal
@@ -15,6 +14,10 @@ from mcjax.censored.models import batches
 from mcjax.censored.newton import EDGE
 from mcjax.censored.packing import Job, is_table, pack
 from mcjax.censored.studies import Study
+from mcjax.kernels.adaptive import adaptive_metropolis
+from mcjax.results.result import ConvergenceWarning
+from mcjax.run.many import sample_many
+from mcjax.run.sample import sample
 
 MOST_KEPT = 10_000  # models; the draws of more would take gigabytes, so only their summaries stay
 FEW_TABLES = 64  # so few go with the other models, which is quicker than compiling their own route
@@ -45,7 +48,7 @@ def _sample(jobs: list[Job], as_table: bool, **options: Any) -> None:
         chains = 8 if len(jobs) > 1 else 128 if jax.default_backend() == "cpu" else 256
         plan = {"chains": chains, "warmup": 16, "max_draws": int(max(8 * ess / chains, 1024))}
         results = _run(density.quick, jobs, as_table, kernel=StandardNormal(), **plan, **options)
-        jobs = _record_if(results, lambda result: not result.problem and not result.nan_count, jobs)
+        jobs = _record_if(results, lambda result: result.converged and not result.nan_count, jobs)
     options["max_draws"] = int(MOST_DRAWS * max(ess, 400))
     jobs = _record_if(
         _run(density.quick, jobs, as_table, **options), lambda result: not result.nan_count, jobs
@@ -59,13 +62,11 @@ def _run(log_density: Callable[..., Any], jobs: list[Job], as_table: bool, **opt
         return []
     data = pack(jobs, as_table)
     start = np.zeros(data.centre.shape[1])
-    options = {"kernel": mcjax.adaptive_metropolis(np.eye(len(start))), "keep": density.reported} | options
+    options = {"kernel": adaptive_metropolis(np.eye(len(start))), "keep": density.reported} | options
     if len(jobs) > 1:
-        return quietly(mcjax.sample_many, log_density, start, data, **options)
+        return quietly(sample_many, log_density, start, data, **options)
     try:
-        return [
-            quietly(mcjax.sample, log_density, start, jax.tree.map(lambda part: part[0], data), **options)
-        ]
+        return [quietly(sample, log_density, start, jax.tree.map(lambda part: part[0], data), **options)]
     except ValueError:
         if log_density is density.accurate:
             raise
@@ -83,11 +84,11 @@ def _record_if(results: Any, sound: Callable[[Any], bool], jobs: list[Job]) -> l
     return left
 
 
-def quietly(sample: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def quietly(run: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Sample in float64. A fit reports failure itself, under the names that its user knows."""
     with jax.enable_x64(True), warnings.catch_warnings():
-        warnings.simplefilter("ignore", mcjax.ConvergenceWarning)
-        return sample(*arguments, **options)
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return run(*arguments, **options)
 
 
 def _jobs(studies: Sequence[Study]) -> list[Job]:

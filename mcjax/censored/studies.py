@@ -83,7 +83,7 @@ class Study:
         for i, name in enumerate(names):
             self.draws[name] = draws[i]
             self.posterior[name] = {figure: float(values[i]) for figure, values in columns.items()}
-        if result.problem:
+        if not result.converged:
             self.unsettled.update(names)
 
     def fit(self, checks: dict[Solution, Check], **settings: Any) -> Fit:

@@ -12,13 +12,12 @@ import numpy as np
 from jax import Array, lax
 
 from mcjax.censored.models import KINDS, Model, Terms, padded, stacked
-from mcjax.run.compiled import compiled
+from mcjax.core.programs import Program
 
 SHORT, LONG = 256, 8192  # block lengths; the long one is compiled only for data that repay it
 PIECE = 1 << 22  # design entries handled at a time
 
 
-@compiled
 def _block(kind: str, inputs: Array) -> Array:
     function, _, correlated = KINDS[kind]
 
@@ -37,6 +36,9 @@ def _block(kind: str, inputs: Array) -> Array:
     )
 
 
+_PROGRAMS = {kind: Program(_block, kind) for kind in KINDS}
+
+
 def term_derivatives(kind: str, inputs: np.ndarray) -> np.ndarray:
     """For each row of edges (then atanh(rho), if the kind has it): the value, gradient and flat Hessian."""
     count, width = inputs.shape
@@ -44,7 +46,7 @@ def term_derivatives(kind: str, inputs: np.ndarray) -> np.ndarray:
     filler = np.broadcast_to(np.arange(width) / 2 - 1, (-count % length, width))
     blocks = np.concatenate([inputs, filler]).reshape(-1, length, width).mT.copy()
     with jax.enable_x64(True):
-        found = [_block(kind, block) for block in blocks]
+        found = list(map(_PROGRAMS[kind], blocks))
         return np.concatenate([np.asarray(block).T for block in found])[:count]
 
 

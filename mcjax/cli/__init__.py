@@ -49,14 +49,14 @@ def _say(level: str, message: object) -> None:
 def _run(options: argparse.Namespace) -> int:
     from mcjax import reports
 
-    from .cache import compilation_cache
+    from .cache import use_compilation_cache
     from .commands import prepare
 
     job, groups = prepare(options)
     if options.out is not None:
         reports.check_folder(options.out, groups)
-    with compilation_cache():
-        fit = job()
+    use_compilation_cache()
+    fit = job()
     try:
         print(json.dumps(fit.to_dict(), allow_nan=False) if options.json else reports.text(fit), flush=True)
     finally:  # a reader that closes the pipe early still gets its files

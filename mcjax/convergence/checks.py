@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax.run.settings import whole_number
+from mcjax.core.checks import whole_number
 
 MOST = 10**8  # pairs or steps; a few such counts must add up within 32 bits
 

@@ -1,25 +1,25 @@
 """The host's side of running pairs: sizes, keys and threads."""
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 
-from mcjax.captured import version_of
 from mcjax.convergence.checks import NoBound
-from mcjax.convergence.pairs import Order, Outcome, Shape, run_pairs
-from mcjax.core.noise import key_words
+from mcjax.convergence.coupled import ALIGNED_SIZE, Average
+from mcjax.convergence.pairs import meetings
+from mcjax.core.arrays import precision_of
+from mcjax.core.devices import in_threads
+from mcjax.core.noise import PAIR_STREAM, key_words
+from mcjax.core.programs import Program
 from mcjax.core.pytree import PyTree
+from mcjax.core.tracing import trace
+from mcjax.kernels.scan import Sampler
 from mcjax.kernels.walk import RandomWalk
-from mcjax.pure import Sampler
 from mcjax.results.result import Expectation
-from mcjax.run.placement import in_threads
-from mcjax.run.problem import Problem
+from mcjax.search.problem import Problem
 
-PAIR_STREAM = 2  # after those of the search and the chains, so that tuning and pairs share no noise
 SCOUTS, PILOTS, BOUND, ESTIMATE = range(4)
 CPU_ROUNDS, ACCELERATOR_ROUNDS = 32, 4  # pairs in a call, for each slot
 
@@ -29,29 +29,26 @@ class Experiment:
 
     def __init__(self, problem: Problem, sampler: Sampler, seed: int, cap: int) -> None:
         self.sampler, self.init, self.seed, self.cap = sampler, problem.init, seed, cap
-        self.on_cpu = problem.placement.on_cpu
-        slots = int(np.clip(1024 >> (len(self.init) - 1).bit_length(), 32, 256)) if self.on_cpu else 4096
+        self.device, self.on_cpu = problem.device, problem.device.platform == "cpu"
+        self.slots = int(np.clip(1024 >> (len(self.init) - 1).bit_length(), 32, 256)) if self.on_cpu else 4096
         block = 16 if isinstance(sampler.kernel, RandomWalk) else 4  # the other kernels meet in a few steps
-        self.shape = Shape(slots, block, problem.differentiable)
-
-    def compile(self) -> None:
-        self._run(self.shape, (), Order(pairs=1, lag=0, cap=0))
+        self.program = Program(meetings, block, len(self.init) >= ALIGNED_SIZE and problem.differentiable)
 
     def apart(
         self, stream: tuple[int, ...], lag: int, pairs: int, leaders: np.ndarray | None = None
     ) -> np.ndarray:
         """The coupled steps that each pair took to meet; inf if the cap came first."""
-        steps = self._run(self.shape, stream, Order(pairs, lag, self.cap), leaders).apart
-        return np.where(steps > self.cap, np.inf, steps)
+        return self._run(self.program, stream, Average(None, lag), pairs, leaders)[0]
 
     def estimate(
         self, h: Callable[[PyTree], PyTree], lag: int, pairs: int, first: int, last: int
     ) -> Expectation:
-        with version_of(h) as version, self._precision():
-            shape = dataclasses.replace(self.shape, h=h, version=version)
-            values = jax.eval_shape(lambda free: h(self.sampler.target.position(free)), self.init)
-            steps, totals = self._run(shape, (ESTIMATE,), Order(pairs, lag, self.cap, first, last))
-        self.check_met(np.where(steps > self.cap, np.inf, steps), "pairs")
+        with precision_of(self.init):
+            traced = trace(h, position := self.sampler.target.layout.example())
+            values = jax.eval_shape(lambda at: traced(at), position)
+        program = Program(meetings, *self.program.settings)
+        apart, totals = self._run(program, (ESTIMATE,), Average(traced, lag, first, last), pairs)
+        self.check_met(apart, "pairs")
         estimates = np.asarray(totals, float) / (last - first + 1)
         leaves, structure = jax.tree.flatten(values)
 
@@ -70,27 +67,29 @@ class Experiment:
                 "slowly here, or the target has separate modes: tune the kernel, or raise max_steps"
             )
 
-    def _precision(self) -> Any:
-        return jax.enable_x64(bool(self.init.dtype == np.float64))
-
     def _run(
-        self, shape: Shape, stream: tuple[int, ...], order: Order, leaders: np.ndarray | None = None
-    ) -> Outcome:
+        self, program: Program, stream: tuple, average: Average, pairs: int, leaders: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         # The split depends on the pairs alone, so that a seed means the same on any number of cores.
-        capacity = shape.slots * (CPU_ROUNDS if self.on_cpu else ACCELERATOR_ROUNDS)
-        calls = math.ceil(order.pairs / capacity)
-        calls += calls % 2 if self.on_cpu and order.pairs > shape.slots else 0
-        ends = [order.pairs * call // calls for call in range(calls + 1)]
-        words = key_words(self.seed, PAIR_STREAM, *stream, count=2 * calls).reshape(calls, 2, 2)
+        rounds = CPU_ROUNDS if self.on_cpu else ACCELERATOR_ROUNDS
+        calls = math.ceil(pairs / (self.slots * rounds))
+        calls += calls % 2 if self.on_cpu and pairs > self.slots else 0
+        ends = [pairs * call // calls for call in range(calls + 1)]
+        words = key_words(self.seed, PAIR_STREAM, *stream, count=calls * (rounds + 1)).reshape(calls, -1, 2)
+        average = Average(average.h, *np.array(average[1:], np.int32))
 
-        def run(call: int) -> Outcome:
-            count, starts = ends[call + 1] - ends[call], np.repeat(self.init[:, None], capacity, axis=1)
+        def run(call: int) -> list[np.ndarray]:
+            count, rows = ends[call + 1] - ends[call], np.tile(self.init, (rounds * self.slots, 1))
             if leaders is not None:
-                starts[:, :count] = leaders[ends[call] : ends[call + 1]].T
-            packed = np.array(order._replace(pairs=count), np.int32)
-            outcome = run_pairs(shape, self.sampler, self.init, starts, words[call], packed)
-            return Outcome(*(np.asarray(part)[..., :count] for part in outcome))
+                rows[:count] = leaders[ends[call] : ends[call + 1]]
+            starts, counts = (
+                (self.init, rows.reshape(rounds, self.slots, -1)),
+                np.array([count, self.cap], np.int32),
+            )
+            found = program(self.sampler, average, starts, words[call], counts, device=self.device)
+            return [np.asarray(part)[..., :count] for part in found]
 
-        with self._precision():
-            outcomes = in_threads(run, calls, self.on_cpu)
-        return Outcome(*(np.concatenate(parts, axis=-1) for parts in zip(*outcomes, strict=True)))
+        with precision_of(self.init):
+            found = in_threads(run, calls, None if self.on_cpu else 1)
+        apart, totals = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+        return np.where(apart > self.cap, np.inf, apart), totals

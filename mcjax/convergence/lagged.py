@@ -4,27 +4,28 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from mcjax.convergence.bound import CouplingBound
 from mcjax.convergence.checks import NoBound, step_limit
 from mcjax.convergence.coupled import check_coupled
-from mcjax.convergence.experiment import BOUND, PAIR_STREAM, PILOTS, SCOUTS, Experiment
+from mcjax.convergence.experiment import BOUND, PILOTS, SCOUTS, Experiment
+from mcjax.core.arrays import precision_of
+from mcjax.core.devices import Devices, default_device
 from mcjax.core.gaussian import Gaussian
-from mcjax.core.noise import key_words
+from mcjax.core.noise import PAIR_STREAM, key_words
 from mcjax.core.pytree import PyTree
 from mcjax.kernels.adaptive import adaptive_metropolis
-from mcjax.kernels.base import Kernel
-from mcjax.pure import Sampler
+from mcjax.kernels.base import Kernel, check_kernel
+from mcjax.kernels.scan import Sampler
 from mcjax.results.result import Result
-from mcjax.run.loop import Run
-from mcjax.run.placement import Placement, in_threads
-from mcjax.run.problem import Problem, describe, precision_complaint
-from mcjax.run.sample import current_target
+from mcjax.run.loop import Run, loop
+from mcjax.run.plan import Plan
 from mcjax.run.settings import Settings
+from mcjax.run.tuner import Tuner
+from mcjax.search import modes
+from mcjax.search.problem import Problem, fixed
 from mcjax.target.density import Target
 from mcjax.target.layout import Constraints
 
@@ -61,10 +62,12 @@ def coupling_bound(
         search: look for the target's modes, and check that chains from each can meet one from `init`.
             Without it, pairs that all miss a mode meet anyway, and the estimate is too low.
     """
-    with current_target(log_density, init, data, constraints, kernel, None) as target:
-        problem = Problem(target, target.layout.checked(init), None, _one_device(Placement()))
-        problem.check_start()
-        return _bound(problem, kernel or adaptive_metropolis(), None, lag, pairs, seed, max_steps, search)
+    check_kernel(kernel)
+    target = Target.of(log_density, init, data, constraints)
+    free = target.layout.checked(init)
+    problem = Problem(fixed(target), free, default_device())
+    problem.check_start()
+    return _bound(problem, kernel or adaptive_metropolis(), None, lag, pairs, seed, max_steps, search)
 
 
 def bound_of_result(
@@ -77,18 +80,16 @@ def bound_of_result(
     search: bool = True,
 ) -> CouplingBound:
     """`coupling_bound` for a run's target and start, with its kernel as tuned unless another is given."""
-    run = result.run
-    if run is None or run.problem.batched:
+    if result.continuation is None:
         raise ValueError(
             "this result has no target of its own, as it was loaded, pickled or part of a batch: "
             "call mcjax.convergence.coupling_bound with the log density"
         )
-    placement, init = run.problem.placement, run.problem.init
-    with jax.enable_x64(bool(init.dtype == np.float64)):
-        problem = Problem(placement.fetch(run.problem.target), init, None, _one_device(placement))
-        problem.peaks = run.problem.peaks
-        tuning = None if kernel else placement.fetch(run.engine.tuning)
-        return _bound(problem, kernel or run.kernel, tuning, lag, pairs, seed, max_steps, search)
+    plan, state, _ = result.continuation
+    with precision_of(plan.problem.init):
+        problem = Problem(plan.problem.target, plan.problem.init, plan.problem.device)
+        kernel, tuning = (kernel, None) if kernel else (plan.stepper_at(state).kernel, state.tuning)
+        return _bound(problem, kernel, tuning, lag, pairs, seed, max_steps, search)
 
 
 def _bound(
@@ -102,13 +103,12 @@ def _bound(
     search: bool,
 ) -> CouplingBound:
     check_coupled(kernel)
-    size, seed = problem.target.size, problem.placement.shared_seed(seed)
+    size, seed = problem.target.size, Devices([problem.device]).shared_seed(seed)
     lag = None if lag is None else step_limit("lag", lag, 1)
     pairs = max(16_384 // size, 2048) if pairs is None else step_limit("pairs", pairs, 2)
     cap = 20_000 + 500 * size if max_steps is None else step_limit("max_steps", max_steps, 1)
     tuning = _tuned(problem, kernel, seed) if tuning is None else tuning
-    kernel, tuning = problem.placement.put((kernel, tuning))
-    experiment = Experiment(problem, Sampler(kernel, problem.target, tuning), seed, cap)
+    experiment = Experiment(problem, Sampler(kernel, problem.placed, tuning), seed, cap)
     apart = np.empty(0)
     try:
         crossing = _scout(experiment, problem) if search else 0
@@ -128,42 +128,31 @@ def _bound(
 
 def _tuned(problem: Problem, kernel: Kernel, seed: int) -> PyTree:
     if not kernel.uses_guess:
-        return _first_tuning(kernel, problem.target, problem.init)
-    run = Run(problem, kernel, Settings(TUNING_CHAINS, None, 1, 1, None, 1, seed, True))
-    while run.status.warming:
-        run.tick()
-    return run.engine.tuning
-
-
-@jax.jit
-def _first_tuning(kernel: Kernel, target: Target, init: Array) -> PyTree:
-    return kernel.tune(target, Gaussian(init, jnp.ones_like(init)))
+        unit = Gaussian(problem.init, np.ones_like(problem.init))
+        return Tuner(kernel, False, problem.device).tune(problem.target, unit)
+    settings = Settings(TUNING_CHAINS, None, 1, 1, None, 1, seed, True)
+    run = Run.begun(Plan(problem.target, problem.init, None, kernel, settings, Devices([problem.device])))
+    return loop(*run, go_on=lambda state: state.warming).tuning
 
 
 def _scout(experiment: Experiment, problem: Problem) -> int:
     """The median time for a chain from the start to meet one from the furthest mode."""
-    # A token run compiles the pairs' program on another core while the search compiles on this one.
-    jobs: list[Callable] = [lambda: problem.starts(None, experiment.seed), experiment.compile]
-    starts, _ = in_threads(lambda job: jobs[job](), 2)
-    peaks = starts.peaks
-    (means, factors), levels, log_mass = peaks.gaussian, peaks.log_density, peaks.log_mass
-    widths = np.linalg.norm(factors[0].reshape(len(problem.init), -1), axis=1)
-    coarseness = (np.finfo(means.dtype).eps * abs(means[0]) / widths).max()
-    if complaint := precision_complaint(means.dtype, float(levels[0]), coarseness):
-        raise ValueError(complaint)
+    peaks = modes.search(problem, experiment.seed)
+    peaks.check_precision()
+    means, factors, levels, log_mass = peaks[:4]
     rng, crossing = np.random.default_rng(key_words(experiment.seed, PAIR_STREAM, SCOUTS)[0]), 0
-    for mode in np.flatnonzero(log_mass[: starts.worthy] > log_mass[0] + math.log(LIGHTEST_MODE)).tolist():
+    for mode in np.flatnonzero(peaks.worthy & (log_mass > log_mass[0] + math.log(LIGHTEST_MODE))).tolist():
         normals, factor = rng.standard_normal((SCOUT_PAIRS, len(problem.init))), factors[mode]
         spread = (means[mode] + (normals @ factor.T if factor.ndim == 2 else normals * factor)).astype(
             means.dtype
         )
-        plausible = problem.log_density(spread) > levels[mode] - len(problem.init) - 5
+        plausible = problem.at_rows(spread)[0] > levels[mode] - len(problem.init) - 5
         leaders = np.where(plausible[:, None], spread, means[mode])
         # The median, as these starts are not draws from the target and a few may be traps.
         median = np.median(experiment.apart((SCOUTS, mode), 1, SCOUT_PAIRS, leaders))
         if median == np.inf:
             raise NoBound(
-                f"the target has mass near {describe(problem.position(means[mode]))}, and most chains "
+                f"the target has mass near {problem.target.layout.describe(means[mode])}, and most chains "
                 f"from there had not met one from the start after {experiment.cap:,} steps. The kernel "
                 "mixes slowly, or cannot cross between modes: tune the kernel, or raise max_steps"
             )
@@ -189,9 +178,3 @@ def _check_moved(terms: np.ndarray, lag: int) -> None:
             f"{(terms == 0).mean():.1%} of chains were still at the start after {lag:,} steps, so their "
             "pairs met without moving. Nearly all proposals fail: take smaller steps, or start elsewhere"
         )
-
-
-def _one_device(placement: Placement) -> Placement:
-    return Placement(
-        [device for device in placement.devices if device.process_index == jax.process_index()][:1]
-    )

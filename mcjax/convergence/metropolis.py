@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from mcjax.convergence.finite import FiniteChain, at_steps, probability_matrix, start_law, total_variation
-from mcjax.run.settings import whole_number
+from mcjax.core.checks import whole_number
 
 DENSE_JOINT_STATES = 200  # up to here a dense product costs less than a call to a sparse one
 

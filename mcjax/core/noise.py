@@ -11,8 +11,8 @@ from jax import Array, lax
 from mcjax.core.state import Noise
 
 GENERATOR = "philox4x32"  # on a CPU, four times as fast as JAX's default and far quicker to compile
-SHARDED_GENERATOR = "threefry2x32"  # JAX 0.10 cannot partition the multiplication in Philox
 VECTOR = 16  # rows padded to whole SIMD registers are drawn several times faster
+SEARCH_STREAM, CHAIN_STREAM, PAIR_STREAM, START_STREAM = range(4)
 
 
 def seed_number(seed: Any) -> int:
@@ -32,45 +32,42 @@ def key_words(seed: int, *stream: int, count: int = 1) -> np.ndarray:
     return np.random.SeedSequence(seed, spawn_key=stream).generate_state(2 * count).reshape(count, 2)
 
 
-def as_key(words: Any, sharded: bool = False) -> Array:
-    return jax.random.wrap_key_data(words, impl=SHARDED_GENERATOR if sharded else GENERATOR)
+def as_key(words: Any) -> Array:
+    return jax.random.wrap_key_data(words, impl=GENERATOR)
 
 
-def to_uniform(bits: Array) -> Array:
-    """In float32, at half the cost. The grid of 2^23 points is symmetric and leaves out 0, whose log accepts all."""
-    return ((bits.astype(jnp.uint32) >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
+def nth_words(words: Any, number: Any) -> Any:
+    """The words of a key's `number`th successor. Philox gives unrelated numbers for any two distinct keys."""
+    return words + number * np.array([0x9E3779B9, 0xBB67AE85], np.uint32)
 
 
-def to_normal(uniform: Array) -> Array:
-    return math.sqrt(2) * lax.erf_inv(2 * uniform - 1)
+def draw(words: Any, normals: int, count: int) -> Array:
+    """`count` numbers in float32, of which the first are standard normal and the rest uniform.
 
-
-def draw_rows(key: Array, steps: Array, size: tuple[int, int], chains: int) -> tuple[Array, Array]:
-    """For each step, one flat row of normals and then uniforms for all chains, and a key for other needs.
-
-    Rows stay flat because XLA vectorises only the innermost axis.
+    The uniforms' grid of 2^23 points is symmetric and leaves out 0, whose log would accept anything.
     """
-    word = jax.dtypes.canonicalize_dtype(jnp.uint64)  # one hash gives two numbers, where JAX has 64 bits
-    parts = word.itemsize // 4
-    width = -(-sum(size) * chains // (VECTOR * parts)) * VECTOR
-    bits = jax.vmap(lambda step: jax.random.bits(jax.random.fold_in(key, step), (width,), word))(steps)
-
-    def part(number: Array) -> Array:
-        uniform = to_uniform(bits >> 32 * number.astype(word))
-        is_normal = jnp.arange(width, dtype=jnp.int32) < size[0] * chains - number * width
-        return jnp.where(is_normal, to_normal(uniform), uniform)
-
-    # In a loop, since XLA would otherwise fuse the hash into each part and work it out twice.
-    rows = lax.map(part, jnp.arange(parts, dtype=jnp.int32)).swapaxes(0, 1).reshape(len(steps), -1)
-    other_key = jax.random.fold_in(key, np.uint32(2**32 - 1))
-    return rows, jax.vmap(jax.random.fold_in, (None, 0))(other_key, steps)
+    bits = jax.random.bits(as_key(words), (count,), jnp.uint32)
+    uniform = ((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
+    is_normal = jnp.arange(count, dtype=jnp.int32) < normals
+    return jnp.where(is_normal, math.sqrt(2) * lax.erf_inv(2 * uniform - 1), uniform)
 
 
-def unpack(row: Array, key: Array, size: tuple[int, int], chains: int) -> tuple[Noise, Array]:
-    """One step's noise with the chain axis last, and a key that all its chains share."""
-    table = row[: sum(size) * chains].reshape(sum(size), chains).astype(float)
-    keys = jax.random.split(key, chains + 1)
-    return Noise(table[: size[0]], table[size[0] :], keys[1:]), keys[0]
+def table_by_step(size: tuple[int, int], chains: int, words: Array) -> Array:
+    """Noise shaped (step, row, chain), from a key for each step."""
+    count = sum(size) * chains
+    flat = jax.vmap(lambda key: draw(key, size[0] * chains, -(-count // VECTOR) * VECTOR))(words)
+    return flat[:, :count].reshape(len(words), sum(size), chains)
+
+
+def table_by_chain(size: tuple[int, int], steps: int, words: Array) -> Array:
+    """The same from a key for each chain, so that a chain's noise does not depend on which others are there."""
+
+    def of_chain(key: Array) -> Array:
+        return draw(key, size[0] * steps, sum(size) * steps).reshape(sum(size), steps).T
+
+    if len(words) % 8:  # XLA vectorises only the innermost axis
+        return jnp.moveaxis(lax.map(of_chain, words), 0, -1)
+    return jax.vmap(of_chain, out_axes=-1)(words)
 
 
 def divide(noise: Noise, sizes: list[tuple[int, int]]) -> list[Noise]:

@@ -28,11 +28,15 @@ class Node:
     def replace(self: T, **changes: Any) -> T:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
+    def nodes(self) -> Iterator["Node"]:
+        """This node, and all those inside it."""
+        yield self
+        for part in jax.tree.leaves(list(vars(self).values()), lambda part: isinstance(part, Node)):
+            yield from part.nodes() if isinstance(part, Node) else ()
+
     def functions(self) -> Iterator[Callable]:
         """The functions in this node's fields and in those of the nodes inside it."""
-        for part in jax.tree.leaves(
-            list(vars(self).values()), lambda part: isinstance(part, Node) or callable(part)
-        ):
+        for part in jax.tree.leaves(list(vars(self).values()), lambda p: isinstance(p, Node) or callable(p)):
             if isinstance(part, Node):
                 yield from part.functions()
             elif callable(part):

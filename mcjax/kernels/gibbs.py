@@ -12,6 +12,7 @@ from mcjax.adaptation import Rule, Scale, Schedule
 from mcjax.adaptation.estimates import best_walk_acceptance
 from mcjax.core.arrays import namespace
 from mcjax.core.gaussian import Gaussian
+from mcjax.core.programs import Program
 from mcjax.core.pytree import PyTree, named_leaves, static
 from mcjax.core.state import Clock, Info, Noise, State, accept, merged
 from mcjax.kernels.adapted import adaptive
@@ -182,7 +183,9 @@ class Units(Kernel):
         chosen = rng.random((8, len(index))) < 0.5
         points = np.tile(np.asarray(position), (8, 1))
         points[:, index] += 0.3 * rng.standard_normal((8, *index.shape)) * chosen[..., None]
-        totals, terms = map(np.asarray, _totals_and_terms(self, target, np.vstack([position, points])))
+        totals, terms = map(
+            np.asarray, Program(_totals_and_terms)(self, target, np.vstack([position, points]))
+        )
         with np.errstate(invalid="ignore"):
             change, changes = totals[1:] - totals[0], terms[1:] - terms[0]
             error = abs(change - changes.sum(1)) + abs(changes * ~chosen).sum(1)
@@ -205,7 +208,6 @@ class Units(Kernel):
         return state, merged(each)._replace(proposal=proposal, log_ratio=each.log_ratio, cost=jnp.array(3.0))
 
 
-@jax.jit
 def _totals_and_terms(kernel: Units, target: Target, points: Array) -> Any:
     return jax.vmap(lambda free: (target.log_density(free), kernel._unit_terms(target, free)))(points)
 

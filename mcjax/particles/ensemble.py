@@ -1,7 +1,6 @@
 """The canonical distribution of a system, and what is recorded of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
-from mcjax.core.pytree import PyTree, named_leaves, static
+from mcjax.core.pytree import Node, PyTree, named_leaves, static
 from mcjax.core.state import State
 from mcjax.particles.cells import Grid
 from mcjax.particles.pairs import every_lag, pair_mean, some_lags
@@ -23,6 +22,7 @@ from mcjax.target.density import Target
 # With cells, a larger system's distances come from a sample of its pairs, so that their cost stays linear.
 LARGEST_EXACT, SAMPLED_LAGS = 1000, 64
 FILLS_A_CORE = 64  # particles
+NEIGHBOURS = 400  # about as many as lie in the cells around a particle's
 RECORDED = ("energy", "mean_distance", "pressure", "g", "positions")
 
 
@@ -44,12 +44,11 @@ class Conditions(NamedTuple):
         return cls(temperature, *system.tails(), system.volume, edges, steps_of(system, temperature))
 
 
-@dataclass(frozen=True)
-class Extras:
+class Extras(Node):
     """What the user asked to have stored, as a function of one configuration."""
 
-    observables: tuple[tuple[str, Callable[[Array], PyTree]], ...]
-    configurations: bool
+    observables: tuple[tuple[str, Callable[[Array], PyTree]], ...] = static()
+    configurations: bool = static()
 
     def __call__(self, positions: Array) -> dict[str, PyTree]:
         values = {name: jax.tree.map(jnp.asarray, function(positions)) for name, function in self.observables}
@@ -57,7 +56,7 @@ class Extras:
 
 
 class Ensemble(Target):
-    """The density exp(-H / temperature). `data` holds its `Conditions`, and `keep` any `Extras`."""
+    """The density exp(-H / temperature). `data` holds its `Conditions`, and `derive` any `Extras`."""
 
     system: System = static(default=None)
     grid: Grid | None = static(default=None)
@@ -65,8 +64,16 @@ class Ensemble(Target):
 
     def functions(self) -> Iterator[Callable]:
         yield from self.system.functions()
-        if isinstance(self.keep, Extras):
-            yield from dict(self.keep.observables).values()
+        if self.derive is not None:
+            yield from dict(self.derive.observables).values()
+
+    def traced(self, batched: bool) -> Target:
+        """The energies are called in many ways, so each program that holds a user's is traced whole."""
+        return self
+
+    @property
+    def cost(self) -> int:
+        return 10 * self.system.n * (min(self.system.n, NEIGHBOURS) if self.grid else self.system.n)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return Target.call(self.replace(data=None), function, *arguments)
@@ -86,8 +93,8 @@ class Ensemble(Target):
     def record(self, state: State) -> tuple[PyTree, dict[str, Array]]:
         """g(r) and the positions are stored, but need not converge."""
         draw = self.chainwise(Ensemble._measured)(self, state)
-        if isinstance(self.keep, Extras):
-            draw |= self.call(self.keep, self.position(state.position))
+        if self.derive is not None:
+            draw |= self.call(self.derive, self.position(state.position))
         return draw, named_leaves({name: draw[name] for name in draw if name not in ("g", "positions")})
 
     def must_vary(self, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcjax.captured import version_of
-from mcjax.run.compiled import compiled
+from mcjax.core.programs import Program
+from mcjax.core.tracing import is_built_in
 
 PairEnergy = Callable[[Array], Array]
 CLOSEST_PACKING = {1: 1.0, 2: 2 / math.sqrt(3), 3: math.sqrt(2)}  # densities of spheres of unit diameter
@@ -46,25 +46,15 @@ def virial_at(pair_energy: PairEnergy, squared: Array) -> Array:
     return jax.jvp(lambda s: energy_at(pair_energy, s), (squared,), (-2 * squared,))[1]
 
 
-def changeable(*functions: Callable | None) -> list[Callable]:
-    """Those that may capture values which change. Equal built-in energies share their compiled code."""
-    return [f for f in functions if f is not None and not isinstance(f, LennardJones)]
-
-
 def on_host(method: Callable, subject: Any, functions: list[Callable]) -> Callable[[np.ndarray], np.ndarray]:
-    """`method(subject, array)` as a NumPy function, compiled again only if one of `functions` has changed."""
-    with version_of(*functions) as version:
-        return lambda array: np.asarray(_applied((method, subject, version), array))
-
-
-@compiled
-def _applied(what: tuple[Callable, Any, int], array: Array) -> Array:
-    return what[0](what[1], array)
+    """`method(subject, array)` as a NumPy function. `functions` are those that the subject holds."""
+    program = Program(method, subject, retrace=not all(map(is_built_in, functions)))
+    return lambda array: np.asarray(program(array))
 
 
 def tabulated(pair_energy: PairEnergy, quantity: Callable = energy_at) -> Callable[[np.ndarray], np.ndarray]:
     """The energy, or the virial, as a NumPy function of distances."""
-    of_square = on_host(quantity, pair_energy, changeable(pair_energy))
+    of_square = on_host(quantity, pair_energy, [pair_energy])
     return lambda distance: of_square(distance**2)
 
 

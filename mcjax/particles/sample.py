@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from mcjax.core.checks import whole_number
 from mcjax.particles.cells import Grid
 from mcjax.particles.ensemble import RECORDED, Conditions, Ensemble, Extras
 from mcjax.particles.kernel import CANCELLATION, ParticleSweep
@@ -16,7 +17,6 @@ from mcjax.results.batch import Batch
 from mcjax.results.result import Result
 from mcjax.run.many import sample_many
 from mcjax.run.sample import sample as sample_one
-from mcjax.run.settings import whole_number
 from mcjax.target.layout import Layout
 
 CHAINS = 4
@@ -75,7 +75,7 @@ def sample(
             conditions = conditions._replace(temperature=temperatures)
         keep = extras if extras.observables or configurations else None
         target = Ensemble(
-            system.pair_energy,
+            None,
             Layout.of(starts[0]),
             conditions,
             keep,

@@ -11,18 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mcjax.core.checks import whole_number
 from mcjax.particles.cells import Grid
 from mcjax.particles.pairs import every_lag, pair_mean, wrapped
 from mcjax.particles.potentials import (
     LennardJones,
     PairEnergy,
-    changeable,
     energy_at,
     on_host,
     tails,
     virial_at,
 )
-from mcjax.run.settings import whole_number
 
 MOST_PARTICLES = 10_000_000
 MOST_WITHOUT_CUTOFF = 100_000  # where one sweep already takes several seconds
@@ -135,7 +134,7 @@ class System:
         return positions
 
     def functions(self) -> list[Callable]:
-        return changeable(self.pair_energy, self.field)
+        return [function for function in (self.pair_energy, self.field) if function is not None]
 
     def _of_each(self, total: Callable, positions: Any) -> Any:
         positions = self.checked(positions)

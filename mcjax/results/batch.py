@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from mcjax.core.pytree import PyTree
+from mcjax.results.outcome import Outcome
 from mcjax.results.result import Moments, Result
-from mcjax.run.outcome import Outcome
+from mcjax.results.verdict import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 class Batch(Sequence[Result]):
     """`batch[i]` is the result for data set i. Arrays here have one row for each data set.
 
-    `converged` comes from the runner's own estimates, with a margin; a result's comes from ArviZ. A data set
-    that could not be sampled has NaN figures, no draws, and the reason in its `problem`.
+    A data set that could not be sampled has NaN figures, no draws, and the reason in its `problem`.
     """
 
     def __init__(
@@ -31,11 +31,15 @@ class Batch(Sequence[Result]):
             places = np.flatnonzero(members >= 0)
             self._where[members[places]] = np.column_stack([np.full(len(places), number), places])
         self._where[list(failures)] = -1
-        self.converged: np.ndarray = self._collect(lambda outcome: outcome.converged, False)
-        ess, r_hat, mean, sd, _ = (
-            self._collect(lambda outcome: outcome.reading, np.nan) if groups else [np.ones((count, 0))] * 5
+        self.converged: np.ndarray = self._collect(
+            lambda o: np.array([v.converged for v in o.verdicts]), False
         )
-        self.moments = Moments(groups[0][1].labels if groups else [], mean, sd, r_hat, ess)
+        figures = [np.ones((count, 0))] * 4
+        if groups:
+            figures = self._collect(
+                lambda o: [np.atleast_2d(part) for part in o.evidence.figures[:4]], np.nan
+            )
+        self.moments = Moments(groups[0][1].evidence.labels if groups else [], *figures)
 
     def __len__(self) -> int:
         return len(self._where)
@@ -46,11 +50,22 @@ class Batch(Sequence[Result]):
         number, place = self._where[index]
         if number >= 0:
             outcome = self._groups[number][1]
-            return outcome.result(int(place) if outcome.batched else None)
+            return outcome.result(int(place))
         moments = Moments(self.moments.labels, *(part[index] for part in self.moments[1:]))
         problem = self._failures.get(index % len(self), "the batch was interrupted before it")
         return Result(
-            None, None, moments, "no kernel", {"chains": 0, "draws": 0}, np.nan, 0, 0, 0, None, problem, []
+            None,
+            None,
+            moments,
+            "no kernel",
+            {"chains": 0, "draws": 0},
+            np.nan,
+            0,
+            0,
+            0,
+            None,
+            Verdict((problem,)),
+            [],
         )
 
     def map(self, function: Callable[[PyTree], PyTree]) -> PyTree:
@@ -60,11 +75,11 @@ class Batch(Sequence[Result]):
         """
 
         def apply(outcome: Outcome) -> PyTree:
-            if not outcome.store.arrays:
+            if outcome.draws is None:
                 raise ValueError("this batch kept moments only, so it has no draws: see .moments")
-            draws = outcome.store.view(outcome.settings["draws"])[0]
-            stacked = jax.tree.map(lambda a: np.moveaxis(a, 2, 0) if outcome.batched else a[None], draws)
-            return jax.tree.map(lambda value: value if outcome.batched else value[0], function(stacked))
+            return function(
+                jax.tree.map(lambda leaf: leaf if outcome.batched else leaf[None], outcome.draws[0])
+            )
 
         return self._collect(apply, np.nan)
 
@@ -80,7 +95,7 @@ class Batch(Sequence[Result]):
         return self.map(lambda draws: jax.tree.map(of, draws))
 
     def summary(self) -> "pd.DataFrame":
-        """The runner's estimates, a row for each data set and scalar."""
+        """The figures behind the verdicts, a row for each data set and scalar."""
         import pandas as pd
 
         labels, mean, sd, r_hat, ess = self.moments
@@ -90,9 +105,10 @@ class Batch(Sequence[Result]):
         return pd.DataFrame({name: values.ravel() for name, values in figures.items()}, index)
 
     def _collect(self, read: Callable[[Outcome], PyTree], missing: Any) -> PyTree:
+        """`read` gives arrays with a row for each place in a group."""
         whole = np.full(len(self), missing) if not self._groups else None
         for number, (members, outcome) in enumerate(self._groups):
-            part = jax.tree.map(lambda a, o=outcome: a if o.batched else np.asarray(a)[None], read(outcome))
+            part = read(outcome)
             if whole is None:
                 whole = jax.tree.map(lambda a: np.full((len(self), *a.shape[1:]), missing), part)
             places = np.flatnonzero((members >= 0) & (self._where[members, 0] == number))

@@ -3,8 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -12,13 +11,12 @@ import numpy as np
 
 from mcjax.core.arrays import working_dtype
 from mcjax.core.pytree import PyTree, entry_labels, named_leaves
-from mcjax.results import diagnostics
+from mcjax.results import storage, summary
+from mcjax.results.verdict import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-    from mcjax.run.loop import Run
 
 
 class ConvergenceWarning(UserWarning):
@@ -33,7 +31,7 @@ class Expectation(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """The runner's own running estimates, with one entry for each label."""
+    """The figures behind the verdict, with one entry for each label."""
 
     labels: list[str]
     mean: np.ndarray
@@ -42,7 +40,7 @@ class Moments(NamedTuple):
     ess: np.ndarray
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     draws: (
         PyTree  # like `init`, or like what `keep` gives; leaves are (chain, draw, ...). None if moments only
@@ -56,27 +54,24 @@ class Result:
     divergences: int
     nan_count: int  # proposals rejected because the density was NaN, warm-up included
     first_nan: PyTree  # the first such position of the first chain that met one, or None
-    problem: str | None  # what the runner found wrong
+    verdict: Verdict
     fixed: list[str]  # labels that are constant by construction, and so have no R-hat
-    run: "Run | None" = field(default=None)  # the live chains, which a loaded result lacks
+    continuation: Any = None  # the run's plan and state, which a loaded or batched result lacks
 
     @property
     def seed(self) -> int:
         return self.settings["seed"]
 
-    @cached_property
+    @property
     def converged(self) -> bool:
-        """Whether every R-hat is under 1.01 and every bulk ESS is reached, by ArviZ's measures."""
-        if self.problem is None and self.draws is not None:
-            labels, values = diagnostics.columns(self._watched())
-            varies = ~np.isin(labels, self.fixed)
-            labels = [label for label, counts in zip(labels, varies, strict=True) if counts]
-            r_hat, ess = diagnostics.r_hat_and_ess(values[varies]) if labels else (np.ones(0), np.ones(0))
-            self.problem = diagnostics.complaint(labels, r_hat, ess, self.settings["needed_ess"])
-            self.warn()
-        return self.problem is None
+        return self.verdict.converged
 
-    def warn(self, stacklevel: int = 4) -> None:
+    @property
+    def problem(self) -> str | None:
+        """Why the run has not converged, or None."""
+        return self.verdict.problem
+
+    def warn(self, stacklevel: int = 3) -> None:
         if self.problem is not None:
             warnings.warn(
                 f"the run has not converged: {self.problem}.", ConvergenceWarning, stacklevel=stacklevel
@@ -84,14 +79,12 @@ class Result:
 
     def summary(self, probability: float = 0.95) -> "pd.DataFrame":
         """Means, SDs, equal-tailed intervals and diagnostics, a row for each scalar."""
-        if self.draws is not None:
-            return diagnostics.summary(self._watched(), probability)
         import pandas as pd
 
         labels, mean, sd, r_hat, ess = self.moments
-        return pd.DataFrame(
-            {"mean": mean, "sd": sd, "ess_bulk": ess, "r_hat": r_hat, "mcse_mean": sd / ess**0.5}, labels
-        )
+        figures = {"mean": mean, "sd": sd, "ess_bulk": ess, "r_hat": r_hat, "mcse_mean": sd / ess**0.5}
+        table = pd.DataFrame(figures, labels)
+        return table if self.draws is None else summary.of_draws(self._watched(), probability, table)
 
     def expectation(self, h: Callable[[PyTree], PyTree] = lambda position: position) -> Expectation:
         """The estimate of E[h] and its Monte Carlo standard error. `h` is a JAX function of one draw."""
@@ -100,31 +93,31 @@ class Result:
             (working_dtype() == np.float64) or any(leaf.dtype == np.float64 for leaf in leaves)
         ):
             values = jax.tree.map(lambda v: np.asarray(v, float), jax.jit(jax.vmap(jax.vmap(h)))(self.draws))
-        if not self.converged:
-            self.warn(3)
-        errors = jax.tree.map(
-            lambda v: diagnostics.standard_error(np.moveaxis(v, (0, 1), (-2, -1)))[()], values
-        )
+        self.warn()
+        errors = jax.tree.map(lambda v: summary.standard_error(np.moveaxis(v, (0, 1), (-2, -1)))[()], values)
         return Expectation(jax.tree.map(lambda v: v.mean((0, 1)), values), errors)
 
     def to_arviz(self) -> "xr.DataTree":
         """The groups `posterior` and `sample_stats`, with the pytree's names."""
-        from mcjax.results.storage import to_tree
-
         self._stored()
-        return to_tree(self)
+        return storage.to_tree(vars(self))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write netCDF that ArviZ opens and `mcjax.load` reads back."""
-        from mcjax.results.storage import save
-
-        save(self, path)
+        storage.save(vars(self), path)
 
     def extend(self, draws: int | None = None, ess: float | None = None) -> "Result":
         """A longer result: `draws` more for each chain, or as many as reach `ess` in all."""
-        from mcjax.run.driver import extend
-
-        return extend(self, draws, ess)
+        if self.continuation is None:
+            raise ValueError(
+                "a loaded or batched result has no live chains: to extend a run in another process, "
+                "give sample a checkpoint= and call it again with a larger draws= or ess="
+            )
+        if (draws is None) == (ess is None):
+            raise ValueError("give either draws or ess")
+        longer = self.continuation.extended(draws, ess)
+        longer.warn()
+        return longer
 
     def coupling_bound(self, **options: Any) -> Any:
         """`convergence.coupling_bound` for this target and start, with the kernel as this run tuned it."""
@@ -150,9 +143,15 @@ class Result:
         return self.draws
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"run": None}
+        return vars(self) | {"continuation": None}
 
     def __repr__(self) -> str:
         size = f"{self.settings['chains']} chains x {self.settings['draws']:,} draws"
         verdict = "" if self.problem is None else f"; NOT CONVERGED: {self.problem}"
         return f"<mcjax.Result: {size} by {self.kernel}{verdict}>"
+
+
+def load(path: str | os.PathLike) -> Result:
+    """Read a saved result. Named tuples and dataclasses in its draws come back as dictionaries."""
+    fields = storage.read(path)
+    return Result(**fields | {"moments": Moments(*fields["moments"])})

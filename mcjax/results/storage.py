@@ -6,7 +6,7 @@ Beside the groups that ArviZ knows, a file has the groups `moments` and `first_n
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,56 +15,48 @@ import numpy as np
 
 from mcjax.core.files import replacing
 from mcjax.core.pytree import PyTree, named_leaves
-from mcjax.results.result import Moments, Result
+from mcjax.results.verdict import Verdict
 
 if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT = 1
-PLAIN_FIELDS = (
-    "kernel",
-    "settings",
-    "acceptance",
-    "evaluations",
-    "divergences",
-    "nan_count",
-    "problem",
-    "fixed",
-)
+PLAIN_FIELDS = ("kernel", "settings", "acceptance", "evaluations", "divergences", "nan_count", "fixed")
+FIGURES = ("mean", "sd", "r_hat", "ess")
 
 
-def to_tree(result: Result) -> "xr.DataTree":
+def to_tree(fields: Mapping[str, Any]) -> "xr.DataTree":
+    """From the fields of a result."""
     import xarray as xr
 
-    converged = result.converged  # first, since it may fill in `problem`
     groups = {}
-    if result.draws is not None:
-        groups["posterior"] = _dataset(result.draws, ("chain", "draw"))
-        groups["sample_stats"] = _dataset({"lp": result.log_density}, ("chain", "draw"))
-    if result.first_nan is not None:
-        groups["first_nan"] = _dataset(result.first_nan, ())
-    figures = {name: ("quantity", getattr(result.moments, name)) for name in Moments._fields[1:]}
+    if fields["draws"] is not None:
+        groups["posterior"] = _dataset(fields["draws"], ("chain", "draw"))
+        groups["sample_stats"] = _dataset({"lp": fields["log_density"]}, ("chain", "draw"))
+    if fields["first_nan"] is not None:
+        groups["first_nan"] = _dataset(fields["first_nan"], ())
+    figures = {name: ("quantity", getattr(fields["moments"], name)) for name in FIGURES}
     groups["moments"] = xr.Dataset(figures)
-    record = {name: getattr(result, name) for name in PLAIN_FIELDS}
-    record |= {"draws": _skeleton(result.draws), "first_nan": _skeleton(result.first_nan)}
+    record = {name: fields[name] for name in PLAIN_FIELDS} | {"problem": fields["verdict"].problem}
+    record |= {"draws": _skeleton(fields["draws"]), "first_nan": _skeleton(fields["first_nan"])}
     attributes = {
         "inference_library": "mcjax",
-        "converged": str(converged).lower(),
+        "converged": str(fields["verdict"].converged).lower(),
         "mcjax_format": FORMAT,
-        "mcjax": json.dumps(record | {"labels": result.moments.labels}),
+        "mcjax": json.dumps(record | {"labels": fields["moments"].labels}),
     }
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
 
 
-def save(result: Result, path: str | os.PathLike) -> None:
-    tree, path = to_tree(result), Path(path)
+def save(fields: Mapping[str, Any], path: str | os.PathLike) -> None:
+    tree, path = to_tree(fields), Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         tree.to_netcdf(partial, engine="h5netcdf")
 
 
-def load(path: str | os.PathLike) -> Result:
-    """Read a saved result. Named tuples and dataclasses in its draws come back as dictionaries."""
+def read(path: str | os.PathLike) -> dict[str, Any]:
+    """The fields of a saved result."""
     import xarray as xr
 
     if not Path(path).is_file():
@@ -86,15 +78,13 @@ def load(path: str | os.PathLike) -> Result:
             else None
         )
 
-    return Result(
-        draws=rebuilt("posterior", record["draws"]),
-        log_density=rebuilt("sample_stats", "leaf"),
-        first_nan=rebuilt("first_nan", record["first_nan"]),
-        moments=Moments(
-            record["labels"], *(tree["moments"][name].to_numpy() for name in Moments._fields[1:])
-        ),
-        **{name: record[name] for name in PLAIN_FIELDS},
-    )
+    return {name: record[name] for name in PLAIN_FIELDS} | {
+        "draws": rebuilt("posterior", record["draws"]),
+        "log_density": rebuilt("sample_stats", "leaf"),
+        "first_nan": rebuilt("first_nan", record["first_nan"]),
+        "moments": (record["labels"], *(tree["moments"][name].to_numpy() for name in FIGURES)),
+        "verdict": Verdict((record["problem"],) if record["problem"] else ()),
+    }
 
 
 def _dataset(tree: PyTree, leading: tuple[str, ...]) -> "xr.Dataset":

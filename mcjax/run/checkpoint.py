@@ -8,6 +8,7 @@ draws. Those are written once, before the state that names them. Zip's checksums
 import dataclasses
 import json
 import os
+import threading
 import time
 import warnings
 import zipfile
@@ -16,18 +17,24 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
+from mcjax.core.devices import Devices
 from mcjax.core.files import replacing
-from mcjax.run.identity import digest, same_values
-from mcjax.run.loop import Run, Status
-from mcjax.run.placement import Placement
-from mcjax.run.settings import Settings
+from mcjax.core.pytree import PyTree
+from mcjax.run import migration
+from mcjax.run.identity import difference, digest, identify, same_values
+from mcjax.run.plan import Plan
+from mcjax.run.state import RunState
+from mcjax.run.stopping import resumed
+from mcjax.run.store import Store
+from mcjax.run.warmup import placed
+from mcjax.search.modes import Peaks
 
-FORMAT = 1
+FORMAT = 2
 HEAD, LOCK = "mcjax.json", "mcjax.lock"
 LENGTHS = ("draws", "ess", "max_draws")
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile)
 
 
 class CheckpointError(ValueError):
@@ -37,211 +44,201 @@ class CheckpointError(ValueError):
         super().__init__(f"the checkpoint {folder} {reason}")
 
 
-@dataclasses.dataclass
-class Checkpoint:
-    folder: Path
-    every: float
-    placement: Placement
-    seed: int
+class Checkpoint(ExitStack):
+    """Holds the folder until it is closed."""
 
+    def __init__(self, path: str | os.PathLike, every: float, devices: Devices) -> None:
+        super().__init__()
+        if not every >= 0:
+            raise ValueError(f"checkpoint_every must be a number of seconds, not {every!r}")
+        self.folder, self.every, self.devices = Path(path).expanduser(), every, devices
+        self.head: dict[str, Any] = {}
+        self.head_lock = threading.Lock()
 
-@contextmanager
-def opened(
-    path: str | os.PathLike, every: float, placement: Placement, identity: dict, seed: int, seed_given: bool
-) -> Iterator[Checkpoint]:
-    """Hold the folder for this run, if it is new or was made by the same call."""
-    if not every >= 0:
-        raise ValueError(f"checkpoint_every must be a number of seconds, not {every!r}")
-    folder = Path(path)
-    with ExitStack() as held:
+    def __enter__(self) -> "Checkpoint":
+        with ExitStack() as held:
+            self.on_first_host(lambda: self._lock(held))
+            if (self.folder / HEAD).exists():
+                with self.reading(HEAD):
+                    self.head = json.loads((self.folder / HEAD).read_text())
+                    if self.head["format"] > FORMAT:
+                        raise CheckpointError(
+                            self.folder, f"has format {self.head['format']}, which is newer than this mcjax"
+                        )
+            self.push(held.pop_all())
+        return self
+
+    def _lock(self, held: ExitStack) -> None:
+        import filelock
+
+        folder = self.folder
+        if folder.exists() and not (folder / HEAD).exists():
+            if not folder.is_dir():
+                raise CheckpointError(folder, "is a file, and must be a folder")
+            if others := sorted({file.name for file in folder.iterdir()} - {LOCK, f".{HEAD}.partial"}):
+                raise CheckpointError(
+                    folder, f"holds {others[0]} but no {HEAD}: choose a new or empty folder"
+                )
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            if placement.leads:
-                _claim(folder, held, {"format": FORMAT, "seed": seed, "identity": identity})
-        except Exception:
-            placement.agree(True)
-            raise
-        if placement.agree(False)[0]:
-            raise CheckpointError(folder, "was refused by the first host")
-        yield Checkpoint(
-            folder, every, placement, _matched_seed(folder, identity, seed if seed_given else None)
+            held.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
+        except filelock.Timeout:
+            raise CheckpointError(folder, "is in use by a live run") from None
+
+    def on_first_host(self, action: Any, devices: Devices | None = None) -> None:
+        """The others wait for it, so that none goes on or exits before the files are whole."""
+        devices, failed = devices or self.devices, True
+        try:
+            if devices.leads:
+                action()
+            failed = False
+        finally:
+            first_failed = devices.gather(failed)[0]
+        if first_failed:
+            raise OSError(f"the first host could not use {self.folder}")
+
+    def left_to_it(self, seed: Any, chains: Any) -> dict[str, int]:
+        """The stored seed and number of chains, where the call gave none."""
+        with self.reading(HEAD):
+            stored = (
+                {"seed": int(self.head["seed"]), "chains": self.head["identity"]["chains"]}
+                if self.head
+                else {}
+            )
+        return {
+            name: value for name, value in stored.items() if {"seed": seed, "chains": chains}[name] is None
+        }
+
+    def claim(self, plan: Plan, inputs: PyTree) -> None:
+        """Mark a new folder as this call's, or check that an old one is."""
+        identity, seed = identify(plan, inputs), plan.settings.seed
+        if not self.head:
+            self.head = {"format": 0, "seed": seed, "identity": identity}
+            self.devices.gather(None)  # every host has seen that the folder is new
+            return self.on_first_host(self.update_head)
+        with self.reading(HEAD):
+            found = difference(self.head["identity"], plan, identity)
+        if found or self.head["seed"] != seed:
+            raise self.foreign(found or f"seed ({self.head['seed']}, not {seed})")
+
+    def update_head(self) -> None:
+        with self.head_lock:
+            if self.head["format"] < FORMAT:
+                with replacing(self.folder / HEAD) as partial:
+                    partial.write_text(json.dumps(self.head | {"format": FORMAT}, indent=1))
+                self.head["format"] = FORMAT
+
+    def read(self, name: str) -> dict[str, np.ndarray]:
+        with self.reading(name), np.load(self.folder / name, allow_pickle=False) as file:
+            return dict(file)
+
+    def write(self, name: str, arrays: dict[str, Any]) -> None:
+        with replacing(self.folder / name) as partial, partial.open("wb") as file:
+            np.savez(file, **arrays)
+
+    def foreign(self, difference: str) -> CheckpointError:
+        return CheckpointError(
+            self.folder, f"belongs to a run that differs in its {difference}: choose another folder"
         )
 
-
-def _claim(folder: Path, held: ExitStack, head: dict) -> None:
-    import filelock
-
-    if folder.exists() and not (folder / HEAD).exists():
-        if not folder.is_dir():
-            raise CheckpointError(folder, "is a file, and must be a folder")
-        if others := sorted({file.name for file in folder.iterdir()} - {LOCK, f".{HEAD}.partial"}):
-            raise CheckpointError(folder, f"holds {others[0]} but no {HEAD}: choose a new or empty folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
-    except filelock.Timeout:
-        raise CheckpointError(folder, "is in use by a live run") from None
-    if not (folder / HEAD).exists():
-        with replacing(folder / HEAD) as partial:
-            partial.write_text(json.dumps(head, indent=1))
-
-
-def _matched_seed(folder: Path, identity: dict, seed: int | None) -> int:
-    with _reading(folder, HEAD):
-        head = json.loads((folder / HEAD).read_text())
-        if head["format"] > FORMAT:
-            raise CheckpointError(folder, f"has format {head['format']}, which is newer than this mcjax")
-        stored, stored_seed = {name: head["identity"][name] for name in identity}, int(head["seed"])
-    for name, value in identity.items():
-        by_value = name in ("log density", "keep function")
-        if not (
-            same_values(stored[name], value, identity["precision"]) if by_value else stored[name] == value
-        ):
-            was = f" ({stored[name]}, not {value})" if isinstance(stored[name], int | None) else ""
-            raise _foreign(folder, name + was)
-    if seed not in (None, stored_seed):
-        raise _foreign(folder, f"seed ({stored_seed}, not {seed})")
-    return stored_seed
-
-
-def _foreign(folder: Path, difference: str) -> CheckpointError:
-    return CheckpointError(
-        folder, f"belongs to a run that differs in its {difference}: choose another folder"
-    )
-
-
-@contextmanager
-def _reading(folder: Path, name: str) -> Iterator[None]:
-    try:
-        yield
-    except CheckpointError:
-        raise
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        NotImplementedError,
-        zipfile.BadZipFile,
-    ) as error:
-        raise CheckpointError(folder, f"is damaged: {name} cannot be read ({error})") from error
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except CheckpointError:
+            raise
+        except _UNREADABLE as error:
+            raise CheckpointError(self.folder, f"is damaged: {name} cannot be read ({error})") from error
 
 
 class Saver:
-    """Restores one run from the folder if it is there, and keeps it saved."""
+    """One run's files."""
 
-    def __init__(self, checkpoint: Checkpoint, name: str, run: Run) -> None:
-        self.checkpoint, self.folder, self.name, self.run = checkpoint, checkpoint.folder, name, run
+    def __init__(self, checkpoint: Checkpoint, name: str, plan: Plan) -> None:
+        self.checkpoint, self.name, self.plan, self.file = checkpoint, name, plan, f"{name}.state.npz"
         self.segments: list[dict[str, Any]] = []
-        self.attempt = 0  # the default's change of kernel starts the draws afresh
-        if checkpoint.placement.agree((self.folder / f"{name}.state.npz").exists())[0]:
-            self._restore()
-        elif any(self.folder.glob(f"{name}.draws-*")):
-            raise CheckpointError(self.folder, f"is damaged: {name}.state.npz is missing")
-        else:
-            self._save()  # a folder that cannot be written fails now, before any long work
-        self.saved_at = time.monotonic()
+        self.attempt, self.saved_at = (
+            0,
+            time.monotonic(),
+        )  # the default's change of kernel starts the draws afresh
 
-    def save_if_due(self, stopping: bool) -> None:
-        due = stopping or self.run.status.done or time.monotonic() - self.saved_at >= self.checkpoint.every
-        if self.checkpoint.placement.agree(due)[0]:
+    def exists(self) -> bool:
+        folder = self.checkpoint.folder
+        found = any(self.plan.devices.gather((folder / self.file).exists()))
+        if not found and any(folder.glob(f"{self.name}.draws-*")):
+            raise CheckpointError(folder, f"is damaged: {self.file} is missing")
+        return found
+
+    def save_if_due(self, state: RunState, store: Store, stopping: bool) -> None:
+        due = stopping or state.finished or time.monotonic() - self.saved_at >= self.checkpoint.every
+        if any(self.plan.devices.gather(due)):
             try:
-                self._save()
+                self.save(state, store)
             except OSError as error:
-                message = (
-                    f"could not save to {self.folder} ({error}). Its last save stands, and the run goes on."
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                message = f"could not save to {self.checkpoint.folder} ({error}). Its last save stands"
+                warnings.warn(f"{message}, and the run goes on.", RuntimeWarning, stacklevel=2)
             self.saved_at = time.monotonic()
 
-    def _carry(self) -> tuple[list[str], list, Any]:
-        pairs, structure = jax.tree.flatten_with_path(
-            {"tuning": self.run.engine.tuning, "lanes": self.run.engine.lanes}
-        )
-        names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in pairs]
-        return names, [leaf for _, leaf in pairs], structure
+    def save(self, state: RunState, store: Store) -> None:
+        self.checkpoint.on_first_host(lambda: self._write(state, store), self.plan.devices)
 
-    def _at_chains(self) -> np.ndarray:
-        positions = self.run.engine.gathered(lambda lane: lane.state.position)[..., :8]
-        return self.run.problem.log_density(np.swapaxes(positions, -1, -2))
-
-    def _save(self) -> None:
-        run, (names, leaves, _) = self.run, self._carry()
-        arrays = dict(zip(names, self.checkpoint.placement.fetch(leaves), strict=True))
-        arrays |= {"passed": run.passed, "probe": self._at_chains()}
-        if not self.checkpoint.placement.leads:
-            return
-        attempt = len(run.status.yields)
+    def _write(self, state: RunState, store: Store) -> None:
+        checkpoint, attempt = self.checkpoint, len(state.yields)
         segments = list(self.segments) if attempt == self.attempt else []
         first = segments[-1]["end"] if segments else 0
-        if run.made > first and run.engine.store.arrays:
-            new, file = (
-                [array[first : run.made] for array in run.engine.store.arrays],
-                f"{attempt}-{first}.npz",
-            )
-            self._write(f"draws-{file}", {str(number): array for number, array in enumerate(new)})
-            segments.append({"file": f"{self.name}.draws-{file}", "end": run.made, "digest": digest(new)})
+        if state.draws > first and (new := store.rows(first, state.draws)):
+            file = f"{self.name}.draws-{attempt}-{first}.npz"
+            checkpoint.write(file, {str(number): array for number, array in enumerate(new)})
+            segments.append({"file": file, "end": state.draws, "digest": digest(new)})
         record = {
-            "status": dataclasses.asdict(run.status),
-            "kernel": run.kernel.name,
-            "lengths": {name: getattr(run.settings, name) for name in LENGTHS},
+            "format": FORMAT,
+            "kernel": self.plan.stepper_at(state).kernel.name,
+            "lengths": {name: getattr(self.plan.settings, name) for name in LENGTHS},
             "segments": segments,
         }
-        self._write("state.npz", arrays | {"record": np.frombuffer(json.dumps(record).encode(), np.uint8)})
+        extras = {
+            "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
+            "probe": self._probe(state)[1],
+        }
+        checkpoint.update_head()
+        checkpoint.write(self.file, state.arrays() | extras)
         for old in self.segments if attempt != self.attempt else []:
-            (self.folder / old["file"]).unlink(missing_ok=True)
+            (checkpoint.folder / old["file"]).unlink(missing_ok=True)
         self.segments, self.attempt = segments, attempt
 
-    def _write(self, suffix: str, arrays: dict[str, Any]) -> None:
-        with replacing(self.folder / f"{self.name}.{suffix}") as partial, partial.open("wb") as file:
-            np.savez(file, **arrays)
+    def _probe(self, state: RunState) -> tuple[np.ndarray, np.ndarray]:
+        rows = state.chains.state.position[..., :8].mT
+        return rows, self.plan.problem.at_rows(rows)[0]
 
-    def _restore(self) -> None:
-        run, wanted, name = self.run, self.run.settings, f"{self.name}.state.npz"
-        with _reading(self.folder, name), np.load(self.folder / name, allow_pickle=False) as file:
-            arrays = dict(file)
+    def restore(self) -> tuple[RunState, Store]:
+        checkpoint, plan, arrays = self.checkpoint, self.plan, self.checkpoint.read(self.file)
+        with checkpoint.reading(self.file):
             record = json.loads(arrays["record"].tobytes())
-            status, run.settings = (
-                Status(**record["status"]),
-                dataclasses.replace(wanted, **record["lengths"]),
-            )
-        if record["kernel"] not in [kernel.name for kernel in run.kernels[status.choice : status.choice + 1]]:
-            raise _foreign(self.folder, f"kernel ({record['kernel']})")
-        _check_not_shorter(self.folder, run.settings, wanted)
-        if status.choice:
-            run.begin(Status(status.choice))
-        names, leaves, structure = self._carry()
-        if any(
-            np.shape(arrays.get(name, [])) != leaf.shape for name, leaf in zip(names, leaves, strict=True)
-        ):
-            raise _foreign(self.folder, "layout on the devices")
-        carry, put = structure.unflatten(arrays[name] for name in names), self.checkpoint.placement.put
-        run.engine.tuning, run.engine.lanes = (
-            put(carry["tuning"], run.shape.batched),
-            put(carry["lanes"], True),
-        )
-        if not same_values(arrays["probe"], self._at_chains(), run.problem.init.dtype):
-            raise _foreign(self.folder, "log density")
-        run.status, run.passed = status, arrays["passed"]
-        self.segments, self.attempt = record["segments"], len(status.yields)
-        self._restore_draws()
-        if run.settings != wanted:
-            run.aim(wanted)
-
-    def _restore_draws(self) -> None:
-        store, first = self.run.engine.store, 0
-        store.reserve(self.run.made, 0)
+            stored = dataclasses.replace(plan.settings, **record["lengths"])
+            if is_old := "format" not in record:
+                arrays = migration.from_format_1(plan, arrays, record)
+            peaks, choice = Peaks(*(arrays[f"peaks.{name}"] for name in Peaks._fields)), int(arrays["choice"])
+        for name in ("draws", "ess"):
+            before, now = getattr(stored, name), getattr(plan.settings, name)
+            if before is not None and now is not None and now < before:
+                raise checkpoint.foreign(
+                    f"{name} ({before:g}, which can be raised but not lowered to {now:g})"
+                )
+        if record["kernel"] not in [kernel.name for kernel in plan.kernels(peaks)[choice : choice + 1]]:
+            raise checkpoint.foreign(f"kernel ({record['kernel']})")
+        fresh = placed(plan, peaks, choice)
+        with checkpoint.reading(self.file):
+            state = migration.in_whole_blocks(plan, fresh.filled(arrays))
+        rows, values = self._probe(state)
+        if not same_values(arrays["probe"], values, plan.problem, rows):
+            raise checkpoint.foreign("log density")
+        self.segments, self.attempt = record["segments"], len(state.yields)
+        store, first = plan.new_store(state), 0
+        store.reserve(state.draws, 0)
         for segment in self.segments:
-            with _reading(self.folder, segment["file"]), np.load(self.folder / segment["file"]) as file:
-                arrays = [file[str(number)] for number in range(len(store.arrays))]
-                if digest(arrays) != segment["digest"]:
+            with checkpoint.reading(segment["file"]):
+                if digest(draws := list(checkpoint.read(segment["file"]).values())) != segment["digest"]:
                     raise ValueError("it holds other draws")
-            store.write(first, 0, arrays)
+                store.write(first, draws)
             first = segment["end"]
-
-
-def _check_not_shorter(folder: Path, stored: Settings, wanted: Settings) -> None:
-    for name in ("draws", "ess"):
-        before, now = getattr(stored, name), getattr(wanted, name)
-        if before is not None and now is not None and now < before:
-            raise _foreign(folder, f"{name} ({before:g}, which can be raised but not lowered to {now:g})")
+        return resumed(state) if is_old or stored != plan.settings else state, store

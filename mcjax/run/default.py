@@ -1,6 +1,5 @@
 """What `kernel=None` tries, in order. The run moves on from a kernel only if that one yields little."""
 
-import jax
 import numpy as np
 
 from mcjax.kernels.adaptive import adaptive_metropolis
@@ -9,15 +8,15 @@ from mcjax.kernels.compose import cycle
 from mcjax.kernels.gibbs import block, within_gibbs
 from mcjax.kernels.gradient import hmc
 from mcjax.kernels.tempering import ModeJump, parallel_tempering
-from mcjax.run.problem import Problem
-from mcjax.search.starts import Starts
+from mcjax.search.modes import Peaks
+from mcjax.search.problem import Problem
 
 SMALL = 12  # up to here, independence moves beat gradients on most posteriors
 LARGE = 200  # beyond here, a walk cannot learn its covariance
 FEW_INTEGERS = 4
 
 
-def candidates(problem: Problem, starts: Starts) -> list[Kernel]:
+def candidates(problem: Problem, peaks: Peaks) -> list[Kernel]:
     layout = problem.target.layout
     integers = [variable.name for variable in layout.variables if variable.integer is not None]
     reals = [name for name in layout.names if name not in integers]
@@ -32,7 +31,7 @@ def candidates(problem: Problem, starts: Starts) -> list[Kernel]:
             if layout.size <= SMALL and layout.integers.sum() <= FEW_INTEGERS
             else [parts, joint[0]]
         )
-    if jump := _mode_jump(problem, starts):
+    if jump := _mode_jump(problem, peaks):
         return [cycle(jump, adaptive_metropolis()), parallel_tempering()]
     if not problem.differentiable:
         return joint
@@ -44,15 +43,10 @@ def _gradient_free(size: int) -> list[Kernel]:
     return [adaptive_metropolis(), within_gibbs()] if size <= LARGE else [within_gibbs()]
 
 
-def _mode_jump(problem: Problem, starts: Starts) -> Kernel | None:
-    if starts.peaks is None or problem.batched:
+def _mode_jump(problem: Problem, peaks: Peaks) -> Kernel | None:
+    modes = np.flatnonzero(peaks.is_mode & peaks.worthy)
+    if len(modes) < 2 or problem.batched:
         return None
-    modes = np.flatnonzero(starts.peaks.is_mode[: starts.worthy])
-    if len(modes) < 2:
-        return None
-    gaussians, log_mass = jax.tree.map(
-        lambda leaf: leaf[modes], (starts.peaks.gaussian, starts.peaks.log_mass)
-    )
-    weights = np.exp(log_mass - log_mass.max())
+    weights = np.exp(peaks.log_mass[modes] - peaks.log_mass[modes].max())
     weights = 0.8 * weights / weights.sum() + 0.2 / len(modes)  # Laplace may have underrated any of them
-    return ModeJump(gaussians, np.log(weights))
+    return ModeJump(peaks.gaussian(modes), np.log(weights))

@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from mcjax.core.programs import Program
 from mcjax.core.pytree import PyTree, flatten
-from mcjax.kernels.base import Kernel
-from mcjax.run.problem import Problem
-from mcjax.run.settings import Settings
+from mcjax.run.plan import Plan
+from mcjax.search.problem import Problem
+from mcjax.target.density import Target
 
 PROBE_REACH = np.array([0, 1e-6, 1e-3, 0.01, 0.1, 0.3, 1, 3])
 
@@ -24,45 +25,72 @@ def digest(tree: PyTree) -> str:
     return hasher.hexdigest()
 
 
-def identify(problem: Problem, kernel: Kernel | None, settings: Settings, inputs: PyTree) -> dict[str, Any]:
+def identify(plan: Plan, inputs: PyTree) -> dict[str, Any]:
     """Each entry under the name by which a refusal calls it. `inputs` are the data and the starts."""
-    keep = problem.target.keep
-    variables = problem.target.layout.variables
+    problem, target = plan.problem, plan.problem.target
     return {
-        "parameters": [f"{v.name} {v.shape} {v.integer} {v.constraint}" for v in variables],
+        "parameters": [f"{v.name} {v.shape} {v.integer} {v.constraint}" for v in target.layout.variables],
         "precision": str(problem.init.dtype),
         "data": digest(inputs[0]),
         "start": digest(inputs[1:]),
-        "kernel": _plain(kernel),
-        "keep": list(keep) if isinstance(keep, tuple) else keep is not None,
-        "number of devices": len(problem.placement.devices),
-        **{name: getattr(settings, name) for name in ("chains", "warmup", "thin", "moments_only")},
-        "log density": probe(problem).ravel().tolist(),
-        "keep function": _kept_at_start(problem) if callable(keep) else [],
+        "kernel": _plain(plan.kernel),
+        "keep": target.derive is not None if target.kept is None else list(target.kept),
+        **{name: getattr(plan.settings, name) for name in ("chains", "warmup", "thin", "moments_only")},
+        "log density": _first_sets(problem.at_rows(_probes(problem))[0]).tolist(),
+        "keep function": [] if target.derive is None else _kept_at_start(problem),
     }
 
 
-def probe(problem: Problem) -> np.ndarray:
-    """The log density at fixed points about the start. A function is known by its values."""
-    directions = np.sin(
-        np.outer(np.arange(1, len(PROBE_REACH) + 1), np.arange(1, problem.target.size + 1) ** 1.5)
-    )
-    points = problem.init[..., None, :] + (PROBE_REACH[:, None] * directions).astype(problem.init.dtype)
-    return problem.log_density(points).reshape(-1, len(PROBE_REACH))[:8]
+def difference(stored: dict[str, Any], plan: Plan, identity: dict[str, Any]) -> str | None:
+    """The first way in which a stored identity is not this run's."""
+    for name, value in identity.items():
+        if name == "log density":
+            same = same_values(stored[name], value, plan.problem, _probes(plan.problem))
+        else:
+            same = (
+                same_values(stored[name], value, plan.problem)
+                if name == "keep function"
+                else stored[name] == value
+            )
+        if not same:
+            return name + (f" ({stored[name]}, not {value})" if isinstance(stored[name], int | None) else "")
+    return None
 
 
-def same_values(a: Any, b: Any, dtype: np.dtype) -> bool:
-    """Up to what another compiler's rounding could change."""
-    tolerance = np.finfo(dtype).eps ** 0.75
-    return np.shape(a) == np.shape(b) and np.allclose(a, b, tolerance, tolerance, equal_nan=True)
+def same_values(stored: Any, values: Any, problem: Problem, rows: np.ndarray | None = None) -> bool:
+    """Up to what another compiler's rounding could change. If they are log densities, they are at `rows`.
+
+    Large terms that cancel leave far more rounding than the size of their sum suggests, so it is measured:
+    by how ragged the density is along a line too short for it to bend.
+    """
+    eps, ragged = np.finfo(problem.init.dtype).eps, np.zeros(1)
+    if np.shape(stored) != np.shape(values):
+        return False
+    if rows is not None:
+        line = [problem.at_rows(rows + 37 * step * eps * np.maximum(abs(rows), 1))[0] for step in range(12)]
+        with np.errstate(invalid="ignore"):
+            ragged = np.nan_to_num(abs(np.diff(line, 2, axis=0)).max(0), posinf=0)
+        ragged = np.maximum(ragged, np.median(ragged, -1, keepdims=True)).ravel()[: np.size(values)]
+    return np.allclose(np.ravel(stored), np.ravel(values), eps**0.75, eps**0.75 + 8 * ragged, equal_nan=True)
+
+
+def _probes(problem: Problem) -> np.ndarray:
+    """Fixed points about the start. A function is known by its values."""
+    angles = np.outer(np.arange(1, len(PROBE_REACH) + 1), np.arange(1, problem.target.size + 1) ** 1.5)
+    return problem.init[..., None, :] + (PROBE_REACH[:, None] * np.sin(angles)).astype(problem.init.dtype)
+
+
+def _first_sets(values: np.ndarray) -> np.ndarray:
+    return values.ravel()[: 8 * len(PROBE_REACH)]
 
 
 def _kept_at_start(problem: Problem) -> list[float]:
-    target, init = problem.placement.fetch(problem.target), problem.init
-    if problem.batched:
-        target, init = jax.tree.map(lambda leaf: leaf[0], (target, init))
-    at = jax.jit(lambda t, free: flatten(t.call(t.keep, t.position(free))))
-    return [value for shift in (0, 0.37) for value in np.asarray(at(target, init + shift))[:1000].tolist()]
+    (target, init), kept = problem.first_data_set(), Program(_kept)
+    return [value for shift in (0, 0.37) for value in np.asarray(kept(target, init + shift))[:1000].tolist()]
+
+
+def _kept(target: Target, free: jax.Array) -> jax.Array:
+    return flatten(target.call(target.derive, target.position(free)))
 
 
 def _plain(value: Any) -> Any:

@@ -4,27 +4,28 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
+from mcjax.core.checks import check_room
+from mcjax.core.devices import Devices
 from mcjax.core.pytree import PyTree, named_leaves
-from mcjax.kernels.base import Kernel
+from mcjax.kernels.base import Kernel, check_kernel
 from mcjax.results.batch import Batch
+from mcjax.results.outcome import Outcome
 from mcjax.results.result import ConvergenceWarning
-from mcjax.run.checkpoint import Checkpoint, CheckpointError
-from mcjax.run.driver import Interrupted, drive
+from mcjax.run.checkpoint import Checkpoint, CheckpointError, Saver
 from mcjax.run.loop import Run
-from mcjax.run.outcome import Outcome
-from mcjax.run.placement import Placement, in_threads
-from mcjax.run.problem import Problem, start_complaint
-from mcjax.run.sample import checkpointed, current_target, exact_starts, stacked_positions
+from mcjax.run.plan import Plan
+from mcjax.run.progress import Interrupted, Progress, Shown
+from mcjax.run.sample import exact_starts
 from mcjax.run.settings import Settings
-from mcjax.run.store import check_room
-from mcjax.run.watch import Watch
-from mcjax.target.density import Target
+from mcjax.search.problem import fixed
+from mcjax.target.density import Keep, Target
 from mcjax.target.layout import Constraints
 
 CPU_GROUP = 32  # data sets that advance together: more leave the cache, and wait longer for the slowest
@@ -43,13 +44,13 @@ def sample_many(
     ess: float = 1000,
     thin: int = 1,
     seed: int | Array | None = None,
-    progress: bool | None = None,
+    progress: Shown = None,
     checkpoint: str | os.PathLike | None = None,
     checkpoint_every: float = 30,
     *,
     inits: PyTree = None,
     starts: PyTree = None,
-    keep: Callable[..., PyTree] | Sequence[str] | None = None,
+    keep: Keep = None,
     moments_only: bool = False,
     max_draws: int | None = None,
     devices: Sequence[Any] | None = None,
@@ -60,39 +61,38 @@ def sample_many(
     lags far behind its group is run again alone. `inits`, like `init` with a leading axis, gives each
     its own start. `chains` is 8 by default, and `devices` share out the data sets.
     """
-    placement = Placement(devices)
-    with current_target(log_density, init, data, constraints, kernel, keep) as target:
-        target = jax.tree.map(
-            np.asarray, target, is_leaf=lambda part: isinstance(part, list) and np.isscalar(part[0])
-        )
-        count = _count(target)
-        free = np.tile(target.layout.checked(init), (count, 1))
-        if inits is not None and len(free := stacked_positions(target.layout, inits, "inits")) != count:
-            raise ValueError(f"inits holds {len(free)} positions, but there are {count} data sets")
-        exact, chains = exact_starts(target, free, starts, chains, warmup)
-        seed_given, seed = seed is not None, placement.shared_seed(seed)
-        settings = Settings(
-            8 if chains is None else chains, warmup, draws, ess, max_draws, thin, seed, moments_only
-        )
-        work = _Work(target, free, exact, kernel, settings, placement)
-        first, inputs = work.problem(work.groups[0]), (target.data, free, exact)
-        with (
-            checkpointed(checkpoint, checkpoint_every, first, kernel, settings, inputs, seed_given) as (
-                folder,
-                settings,
-            ),
-            Watch(progress, "data sets", checkpoint is not None) as watch,
-        ):
-            work.settings = settings
-            batch = work.run(watch, folder)
-    if watch.caught is not None:
+    check_kernel(kernel)
+    where = Devices(devices)
+    given = (
+        log_density
+        if isinstance(log_density, Target)
+        else Target.of(log_density, init, data, constraints, keep)
+    )
+    stacks = jax.tree.map(
+        np.asarray, given.data, is_leaf=lambda part: isinstance(part, list) and np.isscalar(part[0])
+    )
+    count = _count(stacks)
+    free = np.tile(given.layout.checked(init), (count, 1))
+    if inits is not None and len(free := given.layout.checked_rows(inits, "inits")) != count:
+        raise ValueError(f"inits holds {len(free)} positions, but there are {count} data sets")
+    exact, chains = exact_starts(given, free, starts, chains, warmup)
+    each = 8 if chains is None else chains
+    settings = Settings(each, warmup, draws, ess, max_draws, thin, where.shared_seed(seed), moments_only)
+    work = _Work(fixed(given.replace(data=stacks), batched=True), free, exact, kernel, settings, where)
+    with nullcontext() if checkpoint is None else Checkpoint(checkpoint, checkpoint_every, where) as folder:
+        if folder is not None:
+            work.settings = dataclasses.replace(settings, **folder.left_to_it(seed, chains))
+        groups = work.groups(folder)
+        if folder is not None:
+            folder.claim(work.plan(groups[0], where, ()), (stacks, free, exact))
+        with Progress(progress, "data sets", folder is not None) as shown:
+            batch = work.run(groups, shown, folder)
+    if shown.caught is not None:
         raise Interrupted(batch)
     if len(unconverged := np.flatnonzero(~batch.converged)):
-        reason = batch[unconverged[0]].problem or "it is too near the limits on R-hat or ESS to be sure"
-        message = (
-            f"{len(unconverged):,} of {count:,} data sets have not converged. For the first, {unconverged[0]}"
-        )
-        warnings.warn(f"{message}: {reason}.", ConvergenceWarning, stacklevel=2)
+        first = unconverged[0]
+        message = f"{len(unconverged):,} of {count:,} data sets have not converged. For the first, {first}"
+        warnings.warn(f"{message}: {batch[first].problem}.", ConvergenceWarning, stacklevel=2)
     return batch
 
 
@@ -103,87 +103,86 @@ class _Work:
     exact: np.ndarray | None
     kernel: Kernel | None
     settings: Settings
-    placement: Placement
+    devices: Devices
+    finished: int = 0  # data sets, on this host
 
-    def __post_init__(self) -> None:
-        count, size = len(self.init), self._group_size()
-        self.groups = np.pad(np.arange(count), (0, -count % size), constant_values=-1).reshape(-1, size)
-        self.failures: dict[int, str] = {}
-        self.finished = 0
-
-    def _group_size(self) -> int:
-        """A power of two for each device, so that most stacks share their compiled code."""
-        count, devices, size = len(self.init), self.placement.devices, self.target.size
-        data_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(self.target)) // count
+    def groups(self, checkpoint: Checkpoint | None) -> np.ndarray:
+        """The data sets in each, or -1. Their size is a power of two, so that most stacks share compiled code."""
+        count, devices, size = len(self.init), self.devices.all, self.target.size
+        data_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(self.target.data)) // count
         # A density's intermediate values are taken to be a few times its data, for each chain or search.
         each = max(self.settings.chains, 16) * (4 * data_bytes + 8 * size * (size + 500))
-        if self.placement.on_cpu:
+        if self.devices.on_cpu:
             most = min(CPU_GROUP, CPU_GROUP_BYTES // each, -(-count // max(2, len(devices))))
         else:
-            memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**32)
+            memory = (self.devices.local[0].memory_stats() or {}).get("bytes_limit", 2**32)
             most = min(memory // (4 * each), -(-count // len(devices)))
-        return len(devices) << (max(most, 1) - 1).bit_length()
+        length = 1 << (max(most, 1) - 1).bit_length()
+        if checkpoint and (stored := next(checkpoint.folder.glob("group-*.state.npz"), None)):
+            length = len(checkpoint.read(stored.name)["passed"])
+        return np.pad(np.arange(count), (0, -count % length), constant_values=-1).reshape(-1, length)
 
-    def problem(self, members: Any) -> Problem:
+    def plan(self, members: Any, devices: Devices, stream: tuple) -> Plan:
         """Of a group, whose empty places repeat another member; or of one data set alone."""
-        if np.ndim(members):
-            members = np.where(members >= 0, members, members.max())
-        target, init, exact = jax.tree.map(lambda leaf: leaf[members], (self.target, self.init, self.exact))
-        return Problem(target, init, exact, self.placement)
+        members = np.where(members >= 0, members, np.max(members))
+        data, init, exact = jax.tree.map(
+            lambda leaf: leaf[members], (self.target.data, self.init, self.exact)
+        )
+        return Plan(self.target.replace(data=data), init, exact, self.kernel, self.settings, devices, stream)
 
-    def run(self, watch: Watch, checkpoint: Checkpoint | None) -> Batch:
-        def attempt(name: str, members: Any, stream: tuple[int, int]) -> Outcome | None:
-            if self.placement.agree(watch.caught is not None)[0] or np.max(members) < 0:
-                return None
-            run = Run(self.problem(members), self.kernel, self.settings, stream)
-            self._check_room(run)
-            drive(run, watch, checkpoint, name, show=False)
-            return Outcome(run) if run.draws else None
+    def run(self, groups: np.ndarray, progress: Progress, checkpoint: Checkpoint | None) -> Batch:
+        def attempt(name: str, plan: Plan) -> Outcome | None:
+            saver = checkpoint and Saver(checkpoint, name, plan)
+            run = Run.begun(plan, saver)
+            if plan.problem.batched and not self.finished:
+                self._check_room(run, len(groups))
+            run = run.continued(progress, saver, show=False)
+            return run.outcome() if run.state.draws else None
 
-        def group(number: int) -> Outcome | None:
-            members = self.groups[number]
-            self._leave_out_bad_starts(members)
-            outcome = attempt(f"group-{number}", members, (0, number))
-            self.finished += int((members >= 0).sum())
-            watch.show("sampling", self.finished, len(self.init))
-            return outcome
+        def group(number: int, device: Any) -> tuple[np.ndarray, Outcome | None, dict[int, str]]:
+            members, own = groups[number].copy(), (Devices([device]), (0, number))
+            if progress.caught is not None:
+                return members, None, {}
+            complaints = (plan := self.plan(members, *own)).problem.start_complaints()
+            failures = {int(members[place]): why for place, why in complaints.items() if members[place] >= 0}
+            members[list(complaints)] = -1
+            outcome = None
+            if members.max() >= 0:
+                outcome = attempt(f"group-{number}", self.plan(members, *own) if failures else plan)
+            self.finished += int((groups[number] >= 0).sum())
+            progress.show("sampling", self.finished, len(self.init))
+            return members, outcome, failures
 
-        def alone(data_set: int) -> Outcome | None:
+        found = self.devices.share(group, len(groups))
+        done = [(members, outcome) for members, outcome, _ in found if outcome]
+        failures = {data_set: why for *_, part in found for data_set, why in part.items()}
+        pairs = (
+            pair for members, outcome in done for pair in zip(members.tolist(), outcome.verdicts, strict=True)
+        )
+        laggards = [data_set for data_set, verdict in pairs if data_set >= 0 and not verdict.converged]
+        for data_set in laggards if self.settings.draws is None else []:
+            if progress.stops(self.devices):
+                break
             try:
-                return attempt(f"alone-{data_set}", data_set, (1, data_set))
+                if again := attempt(f"alone-{data_set}", self.plan(data_set, self.devices, (1, data_set))):
+                    done.append((np.array([data_set]), again))
             except CheckpointError:
                 raise
             except ValueError as error:
-                self.failures[data_set] = str(error)
-                return None
+                failures[data_set] = str(error)
+        progress.stops(self.devices)
+        return Batch(len(self.init), done, failures)
 
-        threaded = self.placement.on_cpu and self.placement.mesh is None
-        outcomes = in_threads(group, len(self.groups), threaded)
-        done = [(members, outcome) for members, outcome in zip(self.groups, outcomes, strict=True) if outcome]
-        for members, outcome in done[:] if self.settings.draws is None else []:
-            for data_set in members[(members >= 0) & ~outcome.converged].tolist():
-                if again := alone(data_set):
-                    done.append((np.array([data_set]), again))
-        return Batch(len(self.init), done, self.failures)
-
-    def _leave_out_bad_starts(self, members: np.ndarray) -> None:
-        problem = self.problem(members)
-        values = problem.log_density(problem.init[:, None] if problem.exact is None else problem.exact)
-        for place in np.flatnonzero(~np.isfinite(values).all(1) & (members >= 0)):
-            value = values[place][~np.isfinite(values[place])][0]
-            self.failures[int(members[place])] = start_complaint(value, problem.position(problem.init[place]))
-            members[place] = -1
-
-    def _check_room(self, run: Run) -> None:
+    def _check_room(self, run: Run, groups: int) -> None:
         draws = self.settings.draws or max(self.settings.ess / self.settings.chains, 128)
-        if run.shape.batched and not self.finished:
-            remedy = "use keep= to store fewer variables, moments_only=True, or several smaller calls"
-            size = draws * run.engine.store.draw_bytes * len(self.groups)
-            check_room(size, f"the draws of {len(self.init):,} data sets", remedy)
+        remedy = "use keep= to store fewer variables, moments_only=True, or several smaller calls"
+        check_room(
+            draws * run.store.draw_bytes * groups, f"the draws of {len(self.init):,} data sets", remedy
+        )
 
 
-def _count(target: Target) -> int:
-    lengths = {name: leaf.shape[0] if leaf.ndim else 0 for name, leaf in named_leaves(target.data).items()}
+def _count(data: PyTree) -> int:
+    lengths = {name: leaf.shape[0] if leaf.ndim else 0 for name, leaf in named_leaves(data).items()}
     if len(set(lengths.values())) != 1 or 0 in lengths.values():
         found = ", ".join(f"{name} has {length or 'none'}" for name, length in lengths.items())
         raise ValueError(

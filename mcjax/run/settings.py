@@ -2,11 +2,9 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
 
-R_HAT_LIMIT = 1.01
-LEAST_ESS = 400  # asked of a run of fixed length (Vehtari and others, 2021)
-DIVERGENCE_LIMIT = 5e-4  # a step
+from mcjax.core.checks import whole_number
+from mcjax.results.verdict import LEAST_ESS
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,3 @@ class Settings:
     @property
     def needed_ess(self) -> float:
         return self.ess if self.draws is None else min(self.ess, LEAST_ESS)
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value).is_integer():
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)  # type: ignore[call-overload]

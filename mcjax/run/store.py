@@ -1,7 +1,7 @@
 """The draws so far, on the host."""
 
+import copy
 import math
-from typing import Any
 
 import jax
 import numpy as np
@@ -9,30 +9,15 @@ import numpy as np
 from mcjax.core.pytree import PyTree
 
 SPARE = 2**25  # bytes
-SMALL = 2**28  # bytes that are taken for granted, which spares most runs the query
-
-
-def fits(size: float, share: float = 0.8) -> bool:
-    """Whether this many bytes take no more than a share of the free memory."""
-    if size < SMALL:
-        return True
-    import psutil
-
-    return size < share * psutil.virtual_memory().available
-
-
-def check_room(size: float, what: str, remedy: str) -> None:
-    if not fits(size):
-        raise MemoryError(f"{what} need {size / 1e9:,.1f} GB, more than is free: {remedy}")
 
 
 class Store:
-    """Leaves are held as the device writes them, (draw, data set if any, ..., chain), so a copy is contiguous."""
+    """Arrays are held as the device writes them, (draw, data set if any, ..., chain), so a copy is contiguous."""
 
-    def __init__(self, template: PyTree, leading: tuple[int, ...], chains: int) -> None:
-        self.structure: Any
-        leaves, self.structure = jax.tree.flatten(template)
-        self.arrays = [np.empty((0, *leading, *leaf.shape, chains), leaf.dtype) for leaf in leaves]
+    def __init__(self, draw: PyTree, batched: bool) -> None:
+        """`draw` has the shapes of one draw of all chains."""
+        leaves, self.structure = jax.tree.flatten(draw)
+        self.arrays, self.batched = [np.empty((0, *leaf.shape), leaf.dtype) for leaf in leaves], batched
         self.draw_bytes = sum(math.prod(array.shape[1:]) * array.itemsize for array in self.arrays)
 
     def reserve(self, draws: int, keeping: int) -> None:
@@ -43,12 +28,22 @@ class Store:
                 self.arrays[number] = np.empty((room, *array.shape[1:]), array.dtype)
                 self.arrays[number][:keeping] = array[:keeping]
 
-    def write(self, first_draw: int, first_chain: int, leaves: list[np.ndarray]) -> None:
-        for array, leaf in zip(self.arrays, leaves, strict=True):
-            room = array[first_draw : first_draw + len(leaf), ..., first_chain : first_chain + leaf.shape[-1]]
-            room[...] = leaf[..., : room.shape[-1]]
+    def rows(self, first: int, end: int, chains: slice = slice(None)) -> list[np.ndarray]:
+        return [array[first:end, ..., chains] for array in self.arrays]
 
-    def view(self, draws: int, data_set: int | None = None) -> PyTree:
-        """Shaped (chain, draw, ...)."""
-        arrays = self.arrays if data_set is None else [array[:, data_set] for array in self.arrays]
-        return self.structure.unflatten(np.moveaxis(array[:draws], -1, 0) for array in arrays)
+    def write(self, first: int, leaves: list[np.ndarray], chains: slice = slice(None)) -> None:
+        for array, leaf in zip(self.arrays, leaves, strict=True):
+            array[first : first + len(leaf), ..., chains] = leaf
+
+    def forked(self, draws: int) -> "Store":
+        """One that holds these draws and has no room for more, so that it never writes to this one's arrays."""
+        fork = copy.copy(self)
+        fork.arrays = self.rows(0, draws)
+        return fork
+
+    def view(self, draws: int) -> PyTree:
+        """Shaped (data set if any, chain, draw, ...)."""
+        axes = (1, 2) if self.batched else (0, 1)
+        return jax.tree.unflatten(
+            self.structure, [np.moveaxis(a, (-1, 0), axes) for a in self.rows(0, draws)]
+        )

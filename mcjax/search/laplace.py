@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
+from mcjax.core.devices import default_device
 from mcjax.core.pytree import PyTree
-from mcjax.run.placement import Placement
-from mcjax.run.problem import Problem, describe
-from mcjax.run.sample import current_target
-from mcjax.search.modes import DENSE_SIZE
-from mcjax.search.starts import heaviest_first
+from mcjax.search.modes import DENSE_SIZE, search
+from mcjax.search.problem import Problem, fixed
+from mcjax.target.density import Target
 from mcjax.target.layout import Constraints
 
 
@@ -32,23 +31,22 @@ def laplace(
 
     The mode is that of the unconstrained density, Jacobians included. For up to 150 free parameters.
     """
-    with current_target(log_density, init, data, constraints, None, None) as target:
-        if target.size > DENSE_SIZE or target.layout.integers.any():
-            raise ValueError(
-                f"laplace takes up to {DENSE_SIZE} free parameters, all real: write 1.0 in place of 1"
-            )
-        problem = Problem(target, target.layout.checked(init), None, Placement())
-        problem.check_start()
-        peaks, _ = heaviest_first(problem.search(0))
-        best = int(np.argmax(peaks.is_mode))
-        mean = np.asarray(peaks.gaussian.mean[best])
-        if not peaks.is_mode[best]:
-            raise ValueError(
-                f"found no smooth maximum; the search ended near {describe(problem.position(mean))}. "
-                "The density may be unbounded, flat in some direction, or highest at an edge"
-            )
-        # Once more from the mode itself, for a Hessian taken there and not merely near it.
-        peaks = Problem(target, mean, None, problem.placement).search(0)
-        mean, factor = (np.asarray(leaf[0]) for leaf in peaks.gaussian)
-        log_evidence = float(peaks.log_mass[0]) + target.size / 2 * math.log(2 * math.pi)
-        return Laplace(problem.position(mean), mean, factor @ factor.T, log_evidence)
+    target = Target.of(log_density, init, data, constraints)
+    if target.size > DENSE_SIZE or target.layout.integers.any():
+        raise ValueError(
+            f"laplace takes up to {DENSE_SIZE} free parameters, all real: write 1.0 in place of 1"
+        )
+    free = target.layout.checked(init)
+    problem = Problem(fixed(target), free, default_device())
+    problem.check_start()
+    peaks = search(problem, 0)
+    mean = peaks.mean[np.argmax(peaks.is_mode)]
+    if not peaks.is_mode.any():
+        raise ValueError(
+            f"found no smooth maximum; the search ended near {target.layout.describe(mean)}. "
+            "The density may be unbounded, flat in some direction, or highest at an edge"
+        )
+    peaks = search(problem, 0, mean[None])  # for a Hessian taken at the mode, and not merely near it
+    mean, factor = peaks.gaussian(0)
+    log_evidence = float(peaks.log_mass[0]) + target.size / 2 * math.log(2 * math.pi)
+    return Laplace(target.layout.on_host(mean), mean, factor @ factor.T, log_evidence)

@@ -1,222 +1,162 @@
 """The search for modes, and their Laplace approximations.
 
-Each search repeats a cycle: measure the width along every axis, whiten by the Hessian, and climb by
-Optax's L-BFGS. Measuring afresh is what makes it indifferent to units.
+Each search repeats a cycle: measure the width along every axis, whiten by the Hessian, and climb. Measuring
+afresh is what makes it indifferent to units.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
-from jax.custom_batching import sequential_vmap
+import numpy as np
 
-from mcjax.core.arrays import matmul, select
-from mcjax.core.gaussian import Gaussian, times
-from mcjax.target.density import Target
+from mcjax.core.gaussian import Gaussian
+from mcjax.core.noise import SEARCH_STREAM, key_words
+from mcjax.search.climbing import Bfgs, LimitedBfgs, climb
+from mcjax.search.probes import axis_widths, heights, slopes, toward, whitening
+from mcjax.search.problem import Problem
+from mcjax.target.precision import coarseness, precision_complaint
 
-Density = Callable[[Array], Array]
-Slope = Callable[[Array], tuple[Array, Array]]
 DENSE_SIZE = 150  # larger Hessians cost more than they save
-CLIMB_STEPS = 25
 CYCLES, CYCLES_ONCE_FOUND = 12, 4
 TRIES, FEW_TRIES = 20, 5  # at measuring a width
+NEGLIGIBLE = 15.0  # a mode is left out only if Laplace gives it under exp(-15) of the heaviest one's mass
+# Searches start in opposite pairs: at these distances in the user's units, or in widths of the target.
+ABSOLUTE = np.array([0, 1, 0, 2, 0, 4, 0, 0])
+RELATIVE = np.array([0, 0, 20, 0, 8, 0, 50, 25])
 
 
-class Peak(NamedTuple):
-    """The point of one search that stands for the most mass."""
+class Peaks(NamedTuple):
+    """For each search, the point that stands for the most mass. In a batch, for each data set's searches."""
 
-    gaussian: Gaussian
-    log_density: Array
-    log_mass: Array  # without the factor (2 pi)^(d/2)
-    arrived: Array  # whether the climb ended here, at a mode, a kink or an edge, or was only passing
-    is_mode: Array  # a smooth maximum. Otherwise `gaussian` has only the widths along the axes
+    mean: np.ndarray
+    factor: np.ndarray
+    log_density: np.ndarray
+    log_mass: np.ndarray  # without the factor (2 pi)^(d/2)
+    arrived: np.ndarray  # whether the climb ended here, at a mode, a kink or an edge, or was only passing
+    is_mode: np.ndarray  # a smooth maximum. Otherwise `factor` has only the widths along the axes
+    worthy: np.ndarray  # whether it is distinct and holds mass. These come first, the heaviest foremost
+
+    def gaussian(self, index: Any) -> Gaussian:
+        return Gaussian(self.mean[index], self.factor[index])
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.linalg.norm(self.factor, axis=-1) if self.factor.ndim > self.mean.ndim else self.factor
+
+    def check_precision(self) -> None:
+        worst = coarseness(self.mean[0], self.sd[0])
+        if complaint := precision_complaint(self.mean.dtype, self.log_density[0], worst):
+            raise ValueError(complaint)
 
 
-def short_climb(size: int) -> float:
+def search(problem: Problem, seed: int, starts: np.ndarray | None = None) -> Peaks:
+    """Search from the problem's start and around it, or else from each row of `starts`."""
+    size, leading = problem.target.size, problem.init.shape[:-1]
+    origins = problem.init.reshape(-1, size) if starts is None else starts
+    sets = np.arange(len(origins)) * problem.batched
+    count = _search_count(problem) if starts is None else 1
+    absolute, relative = _offsets(np.random.default_rng(key_words(seed, SEARCH_STREAM)[0]), count, size)
+    with np.errstate(all="ignore"):
+        levels, ones = heights(problem, origins, sets), np.ones(origins.shape)
+        widths = axis_widths(problem, origins, sets, levels, ones, np.full(len(sets), TRIES))
+        offsets = (absolute + relative * widths[:, None]).reshape(-1, size)
+        origins, owners, widths = (np.repeat(part, count, 0) for part in (origins, sets, widths))
+        peaks = _searched(problem, owners, widths, *toward(problem, origins, owners, offsets, -np.inf))
+        return _heaviest_first(Peaks(*(part.reshape(*leading, -1, *part.shape[1:]) for part in peaks)))
+
+
+def _search_count(problem: Problem) -> int:
+    """Fewer as each grows dearer: a Hessian costs a gradient for each parameter, or a value for each pair."""
+    size, (many, few) = problem.target.size, (30, DENSE_SIZE) if problem.differentiable else (10, 40)
+    return (8 if problem.batched else 16) if size <= many else 4 if size <= few else 1
+
+
+def _offsets(rng: np.random.Generator, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Absolute and relative offsets for `count` searches, the first of which starts at the user's own start."""
+    pairs = np.arange(count) // 2 % len(ABSOLUTE)
+    direction = np.repeat(rng.standard_normal((-(-count // 2), size)), 2, axis=0)[:count]
+    direction *= (-1) ** np.arange(count)[:, None] / np.sqrt((direction**2).mean(1, keepdims=True))
+    relative = RELATIVE[pairs] + 3.0 * (np.arange(count) == 1)
+    return ABSOLUTE[pairs, None] * direction, relative[:, None] * direction
+
+
+def _short_climb(size: int) -> float:
     """A gain in log mass that chains soon make by themselves, and more safely than an optimiser."""
     return 2.0 * size + 20
 
 
-def search(target: Target, start: Array, absolute: Array, relative: Array, differentiable: bool) -> Peak:
-    """One search from each row of `start + absolute + relative * widths`."""
-    least_width = jnp.asarray(target.layout.integers, float)
-
-    def density(x: Array) -> Array:
-        value = target.log_density(x)
-        return jnp.where(jnp.isfinite(value), value, -jnp.inf)
-
-    def any_found(best: Peak) -> Array:
-        return lax.pmax(best.is_mode * 1, "searches") > 0
-
-    def cycle(carry: tuple, absolute: Array, relative: Array) -> tuple:
-        number, x, widths, best, _ = carry
-        found = any_found(best)
-
-        def measure(turn: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
-            x, _ = toward(density, at[0], (turn == 1) * (absolute + relative * at[1]), -jnp.inf)
-            # Walls and steps need many tries. A search that has lost its way would waste them all.
-            tries = jnp.where(found | (turn == 1), FEW_TRIES, TRIES)
-            return x, jnp.maximum(axis_widths(density, x, at[1], tries), least_width)
-
-        x, widths = lax.fori_loop(0, jnp.where(number == 0, 2, 1), measure, (x, widths))
-        slope = jax.value_and_grad(density) if differentiable else _differenced(density, widths)
-        axes = jnp.diag(widths) if target.size <= DENSE_SIZE else widths
-        factor, log_volume, concave = _whiten(slope, x, widths) if axes.ndim == 2 else (axes, 0.0, False)
-        value, steepness, higher = _climb(slope, x, factor)
-        is_mode = concave & (steepness < 0.05)
-        log_mass = value + jnp.log(widths).sum() + jnp.where(is_mode, log_volume, 0)
-        arrived = is_mode | jnp.all(abs(higher - x) < 0.1 * widths)
-        gaussian = select(is_mode, Gaussian(higher, factor), Gaussian(x, axes))
+def _searched(problem: Problem, owners: Any, widths: Any, points: Any, values: Any) -> Peaks:
+    (count, size), rows = points.shape, np.arange(len(points))
+    axes = np.eye(size, dtype=points.dtype) if size <= DENSE_SIZE else np.ones(size, points.dtype)
+    flags = np.zeros((3, count), bool)
+    best = Peaks(points.copy(), np.stack([axes] * count), *np.full((2, count), -np.inf), *flags)
+    points, found = points.astype(float), np.zeros(owners.max() + 1, bool)
+    for cycle in range(CYCLES):
+        # Walls and steps need many tries. A search that has lost its way would waste them all.
+        tries = np.where(found[owners] | (cycle == 0), FEW_TRIES, TRIES)
+        widths = axis_widths(problem, points, owners, values, widths, tries)
+        peaks, points, values = _cycle(problem, points, owners, values, widths)
         # By mass and not by height, or the search would end in the neck of a funnel.
-        better = log_mass > best.log_mass + jnp.where(arrived, -3, short_climb(target.size))
-        return (
-            number + 1,
-            higher,
-            widths,
-            select(better, Peak(gaussian, value, log_mass, arrived, is_mode), best),
-            arrived,
+        better = peaks.log_mass > best.log_mass[rows] + np.where(peaks.arrived, -3, _short_climb(size))
+        for kept, new in zip(best, peaks, strict=True):
+            kept[rows[better]] = new[better]
+        found[owners[best.is_mode[rows]]] = True
+        going = ~peaks.arrived & (cycle + 1 < np.where(found[owners], CYCLES_ONCE_FOUND, CYCLES))
+        going &= ~_repeats(points, values, owners, widths, going, best.is_mode[rows])
+        if not going.any():
+            break
+        rows, owners, points, values, widths = (
+            part[going] for part in (rows, owners, points, values, widths)
         )
-
-    def one(absolute: Array, relative: Array) -> Peak:
-        def unfinished(carry: tuple) -> Array:
-            number, _, _, best, stalled = carry
-            return ~stalled & (number < jnp.where(any_found(best), CYCLES_ONCE_FOUND, CYCLES))
-
-        ones, nothing = jnp.ones_like(start), jnp.array(-jnp.inf, start.dtype)
-        unit = Gaussian(start, jnp.diag(ones) if target.size <= DENSE_SIZE else ones)
-        carry = (
-            jnp.int32(0),
-            start,
-            ones,
-            Peak(unit, nothing, nothing, jnp.array(False), jnp.array(False)),
-            jnp.array(False),
-        )
-        return lax.while_loop(unfinished, lambda c: cycle(c, absolute, relative), carry)[3]
-
-    return jax.vmap(one, axis_name="searches")(absolute, relative)
+    return best
 
 
-def toward(density: Density, x: Array, offset: Array, floor: Any) -> tuple[Array, Array]:
-    """`x + offset`, drawn back towards `x` until the density there is above `floor`; and that density."""
-
-    def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        tries = carry[0]
-        point = x + offset * jnp.where(tries < 20, 0.5 ** (tries * (1 + tries / 8)), 0)
-        return tries + 1, point, density(point)
-
-    def unfinished(carry: tuple[Array, Array, Array]) -> Array:
-        return (carry[0] <= 20) & ~((carry[2] > floor) & (carry[2] < jnp.inf))
-
-    return lax.while_loop(unfinished, attempt, (jnp.zeros((), x.dtype), x, jnp.full((), jnp.nan, x.dtype)))[
-        1:
-    ]
-
-
-def axis_widths(density: Density, x: Array, guess: Array, most_tries: Any) -> Array:
-    """Along each axis, the distance at which the log density has bent by about 1: a normal's SD."""
-    sides = jnp.array([-1.0, 0.0, 1.0], x.dtype)
-
-    def refine(axis: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        tries, reach, _ = carry
-        left, middle, right = jax.vmap(lambda side: density(x + side * reach * (jnp.arange(x.size) == axis)))(
-            sides
-        )
-        # Beside a wall only one side can be read.
-        bend = jnp.where(
-            jnp.isfinite(left + right), left + right - 2 * middle, jnp.maximum(left, right) - middle
-        )
-        readable = jnp.maximum(1, 1e3 * jnp.finfo(x.dtype).eps * abs(middle))
-        ratio = jnp.nan_to_num(abs(bend) / readable, nan=jnp.inf, posinf=jnp.inf)
-        limit = 100.0 ** (1 / (1 + tries / 8))  # shrinks, so that a search astride a wall or a step settles
-        reach = reach * jnp.clip(ratio**-0.5, 1 / limit, limit)
-        done = (ratio > 0.25) & (ratio < 4)
-        return tries + 1, jnp.where(done, reach / jnp.sqrt(readable), reach), done
-
-    def width(axis: Array) -> Array:
-        carry = jnp.zeros((), x.dtype), guess[axis], jnp.array(False)
-        return lax.while_loop(lambda c: (c[0] < most_tries) & ~c[2], lambda c: refine(axis, c), carry)[1]
-
-    return lax.map(width, jnp.arange(x.size))
-
-
-def _difference_step(x: Array) -> float:
-    return 1e-3 if x.dtype == jnp.float64 else 0.2
-
-
-def _along_axes(function: Callable[[Array], Array], x: Array, widths: Array) -> Array:
-    """Central differences along each axis, per width. One axis at a time bounds the memory."""
-    steps = _difference_step(x) * jnp.array([1.0, -1.0], x.dtype)
-
-    def difference(axis: Array) -> Array:
-        ahead, behind = jax.vmap(lambda step: function(x + step * widths * (jnp.arange(x.size) == axis)))(
-            steps
-        )
-        return (ahead - behind) / (2 * steps[0])
-
-    return lax.map(difference, jnp.arange(x.size))
-
-
-def _differenced(density: Density, widths: Array) -> Slope:
-    return lambda x: (density(x), _along_axes(density, x, widths) / widths)
-
-
-def _spectrum(matrix: Array) -> tuple[Array, ...]:
-    return tuple(jnp.linalg.eigh(matrix))
-
-
-def _whiten(slope: Slope, x: Array, widths: Array) -> tuple[Array, Array, Array]:
-    """A factor of the inverse Hessian, its log volume over that of the widths, and whether it is concave."""
-    curvature = -_along_axes(lambda point: slope(point)[1] * widths, x, widths)
-    # One matrix at a time on a CPU, so that searches can share the cores: see `run.compiled.waits_on_pool`.
-    values, vectors = lax.platform_dependent(
-        jnp.nan_to_num(curvature, posinf=0, neginf=0), cpu=sequential_vmap(_spectrum), default=_spectrum
+def _cycle(problem: Problem, points: Any, owners: Any, values: Any, widths: Any) -> tuple[Peaks, Any, Any]:
+    """What each point stands for, and the higher points from which to go on, with their heights."""
+    if problem.target.size <= DENSE_SIZE:
+        factors, log_volume, concave = whitening(problem, points, owners, widths)
+        axes, guide = widths[..., None] * np.eye(points.shape[1]), Bfgs(factors)
+    else:
+        factors, log_volume, concave = widths, 0.0, np.zeros(len(points), bool)
+        axes, guide = widths, LimitedBfgs(widths)  # type: ignore[assignment]
+    higher, tops, steepness = climb(
+        lambda at, rows: slopes(problem, at, owners[rows], widths[rows]), points, guide
     )
-    least = jnp.finfo(x.dtype).eps ** 0.75
-    # Curvature far from what the widths imply belongs to a kink or a plateau, and says nothing of mass.
-    concave = (values[0] > least) & jnp.all(abs(jnp.log10(jnp.diag(curvature))) < 2)
-    values = jnp.where(abs(values) > least, abs(values), 1)
-    return widths[:, None] * vectors * values**-0.5, -jnp.log(values).sum() / 2, concave
+    is_mode = concave & (steepness < 0.05)
+    log_mass = values + np.log(widths).sum(1) + np.where(is_mode, log_volume, 0)
+    arrived = is_mode | (abs(higher - points) < 0.1 * widths).all(1)
+    mean, factors = np.where(is_mode[:, None], higher, points), np.where(is_mode, factors.T, axes.T).T
+    return Peaks(mean, factors, values, log_mass, arrived, is_mode, arrived), higher, tops
 
 
-def _climb(slope: Slope, x: Array, factor: Array) -> tuple[Array, Array, Array]:
-    """The log density and squared whitened gradient at `x`, and a higher point."""
-    import optax
+def _repeats(points: Any, values: Any, owners: Any, widths: Any, going: Any, settled: Any) -> np.ndarray:
+    """Which searches have come to the very point of another that will go on, or that has found a mode there."""
+    order = np.lexsort([-values, owners])
+    near = abs(np.diff(points[order], axis=0)) < 0.02 * np.minimum(widths[order[1:]], widths[order[:-1]])
+    same = near.all(1) & (np.diff(values[order]) > -1e-3) & (np.diff(owners[order]) == 0)
+    repeats = np.zeros(len(points), bool)
+    repeats[order[1:]] = same & (going | settled)[order[:-1]]
+    return repeats
 
-    lbfgs = optax.scale_by_lbfgs(memory_size=5, scale_init_precond=False)
 
-    class Climber(NamedTuple):
-        at: Array
-        value: Array
-        gradient: Array
-        direction: Array
-        memory: Any
+def _heaviest_first(peaks: Peaks) -> Peaks:
+    mass = np.where(np.isfinite(peaks.log_mass), peaks.log_mass, -np.inf)
+    best = mass.max(-1, keepdims=True)
+    best_arrival = np.where(peaks.arrived, mass, -np.inf).max(-1, keepdims=True)
+    # A point that a search only passed may be on the way down a funnel, where chains would stick. The
+    # user's own start is safer, so it stands in for such points unless they are far heavier.
+    is_first = np.arange(mass.shape[-1]) == 0
+    own = is_first & ~peaks.arrived & (mass > best - _short_climb(peaks.mean.shape[-1]))
+    found = (mass > best - NEGLIGIBLE) & (peaks.arrived | (mass > best_arrival))
+    passing = (mass == best) & ~own.any(-1, keepdims=True)
+    worthy = own | np.where(best_arrival > best - NEGLIGIBLE, found, passing)
+    peaks = _sorted(peaks._replace(worthy=worthy), np.where(worthy, -(mass + 3 * peaks.is_mode), np.inf))
+    gaps = abs(peaks.mean[..., :, None, :] - peaks.mean[..., None, :, :]) / peaks.sd[..., None, :, :]
+    worthy = peaks.worthy & ~np.tril(gaps.max(-1) < 0.5, -1).any(-1) | is_first
+    return _sorted(peaks._replace(worthy=worthy), ~worthy)
 
-    def attempt(carry: tuple) -> tuple:
-        number, current, length, first = carry
-        at = current.at + length * current.direction
-        value, gradient = slope(x + times(factor, at))
-        gradient = jnp.nan_to_num(times(factor.T, gradient), posinf=0, neginf=0)
-        direction, memory = lbfgs.update(-gradient, current.memory, at)
-        direction = jnp.where(matmul(direction, gradient) < 0, -direction, gradient)
-        promised = matmul(current.direction, current.gradient)
-        better = (number == 0) | (value > current.value + 1e-4 * length * promised)
-        still_steep = matmul(current.direction, gradient) > 0.3 * promised
-        length = jnp.where(better, jnp.where(still_steep, 2 * length, jnp.minimum(3 * length, 1)), length / 5)
-        first = select(number == 0, (value, matmul(gradient, gradient)), first)
-        return (
-            number + 1,
-            select(better, Climber(at, value, gradient, direction, memory), current),
-            length,
-            first,
-        )
 
-    def unfinished(carry: tuple) -> Array:
-        number, current = carry[:2]
-        return (number < 2) | (number < CLIMB_STEPS) & (matmul(current.gradient, current.gradient) > 1e-6)
-
-    origin, zero = jnp.zeros_like(x), jnp.zeros((), x.dtype)
-    carry = jnp.int32(0), Climber(origin, zero, origin, origin, lbfgs.init(origin)), zero + 1, (zero, zero)
-    _, last, _, (value, steepness) = lax.while_loop(unfinished, attempt, carry)
-    return value, steepness, x + times(factor, last.at)
+def _sorted(peaks: Peaks, keys: np.ndarray) -> Peaks:
+    order = np.argsort(keys, axis=-1, kind="stable")
+    index = order if order.ndim == 1 else (np.arange(len(order))[:, None], order)
+    return jax.tree.map(lambda leaf: leaf[index], peaks)

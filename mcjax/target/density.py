@@ -1,7 +1,6 @@
 """The distribution to sample, as kernels see it: a log density of one vector of free numbers."""
 
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,20 +9,18 @@ import numpy as np
 from jax import Array
 
 from mcjax.core.pytree import Node, PyTree, named_leaves, static
+from mcjax.core.tracing import Untraced, abstract, call_as_user, trace
 from mcjax.target.layout import Constraints, Layout, matching
 
-Keep = Callable[..., PyTree] | tuple[str, ...] | None
-_ONE_AT_A_TIME = (
-    threading.RLock()
-)  # users' functions, such as NumPyro's, need not be safe to trace on threads
+Keep = Callable[..., PyTree] | Sequence[str] | None
 
 
 class Target(Node):
-    function: Callable[..., Array] = static()
+    function: Any  # Untraced, or Traced
     layout: Layout = static()
     data: PyTree = None
-    keep: Keep = static(default=None)
-    version: int = static(default=0)  # changes with what the user's functions capture
+    derive: Any = None  # like `function`: what to store of a position
+    kept: tuple[str, ...] | None = static(default=None)  # or the names to store
 
     @classmethod
     def of(
@@ -32,25 +29,41 @@ class Target(Node):
         init: PyTree,
         data: PyTree = None,
         constraints: Constraints = None,
+        keep: Keep = None,
     ) -> "Target":
         if not callable(log_density):
             raise TypeError(f"log_density must be a function, not {type(log_density).__name__}")
-        return cls(log_density, Layout.of(init, constraints), data)
+        target = cls(Untraced(log_density), Layout.of(init, constraints), data)
+        if keep is None or callable(keep):
+            return target.replace(derive=None if keep is None else Untraced(keep))
+        return target.replace(kept=(keep,) if isinstance(keep, str) else tuple(keep))
+
+    def traced(self, batched: bool) -> "Target":
+        """With the user's functions fixed as they are now. In a batch, the data have a leading axis."""
+        data = jax.tree.map(lambda leaf: abstract(leaf).update(shape=leaf.shape[batched:]), self.data)
+        arguments = [self.layout.example()] + [data] * (self.data is not None)
+        function, derive = (
+            part and trace(part.function, *arguments) for part in (self.function, self.derive)
+        )
+        return self.replace(function=function, derive=derive)
 
     @property
     def size(self) -> int:
         return self.layout.size
 
+    @property
+    def cost(self) -> int:
+        """Roughly how many numbers one evaluation computes, once the target is traced."""
+        return self.function.code.cost + self.size
+
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call one of the user's functions, with the data last if there are any."""
-        # A GPU would otherwise round products to 10 bits.
-        with _ONE_AT_A_TIME, jax.default_matmul_precision("highest"):
-            return function(*arguments) if self.data is None else function(*arguments, self.data)
+        return call_as_user(function, *arguments, *[self.data] * (self.data is not None))
 
     def log_density(self, free: Array) -> Array:
         position, log_jacobian = self.layout.constrain(free)
         value = self.call(self.function, position)
-        if not isinstance(value, Array | np.ndarray | np.number | float | int) or np.shape(value) != ():
+        if value is None or not (np.isscalar(value) or getattr(value, "shape", None) == ()):
             found = f"shape {value.shape}: sum its terms" if hasattr(value, "shape") else type(value).__name__
             raise ValueError(f"log_density must return one number, but it returned {found}")
         return jnp.asarray(value, free.dtype) + log_jacobian
@@ -63,11 +76,11 @@ class Target(Node):
         """What to store of one chain's state, and the named quantities that must converge."""
         position = self.position(state.position)
         parameters = named_leaves(position)
-        if self.keep is None:
+        if self.kept is not None:
+            return {name: parameters[name] for name in matching(parameters, self.kept)}, parameters
+        if self.derive is None:
             return position, parameters
-        if isinstance(self.keep, tuple):
-            return {name: parameters[name] for name in matching(parameters, self.keep)}, parameters
-        derived = jax.tree.map(jnp.asarray, self.call(self.keep, position))
+        derived = jax.tree.map(jnp.asarray, self.call(self.derive, position))
         return derived, parameters | {f"kept {name}": value for name, value in named_leaves(derived).items()}
 
     def must_vary(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -78,19 +91,24 @@ class Target(Node):
         return np.zeros(shape, bool)
 
 
+def each_data_set(function: Callable[..., Any], target: Target, *stacks: Any) -> Any:
+    """`function(target, ...)` for each index of the leading axis of the target's data and of the stacks."""
+    return jax.vmap(lambda data, *own: function(target.replace(data=data), *own))(target.data, *stacks)
+
+
 class Conditional(Target):
     """Some variables of a target, given the rest. `data` is the whole target and its position."""
 
     @classmethod
     def within(cls, whole: Target, names: tuple[str, ...], position: Array | None = None) -> "Conditional":
-        return cls(whole.function, whole.layout.only(names), (whole, position))
+        return cls(None, whole.layout.only(names), (whole, position))
 
     @property
     def index(self) -> np.ndarray:
         return self.data[0].layout.index(self.layout.names)
 
     def embed(self, free: Array) -> Array:
-        return self.data[1].at[self.index].set(free, unique_indices=True)
+        return jnp.asarray(self.data[1]).at[self.index].set(free, unique_indices=True)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.data[0].call(function, *arguments)
@@ -104,7 +122,7 @@ class Tempered(Target):
 
     @classmethod
     def of_power(cls, whole: Target, power: Any) -> "Tempered":
-        return cls(whole.function, whole.layout, (whole, power))
+        return cls(None, whole.layout, (whole, power))
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.data[0].call(function, *arguments)

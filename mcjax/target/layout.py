@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -10,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mcjax.core.arrays import precision_of, to_host, working_dtype
+from mcjax.core.programs import Program
 from mcjax.core.pytree import PyTree, named_leaves
 from mcjax.target.constraints import Constraint, Shape
 
@@ -49,7 +52,7 @@ class Layout:
             raise ValueError("init holds no numbers to sample")
         return cls(jax.tree.structure(position), variables)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(variable.size for variable in self.variables)
 
@@ -61,6 +64,14 @@ class Layout:
     def integers(self) -> np.ndarray:
         """Which free coordinates stand for whole numbers."""
         return self.mask(v.name for v in self.variables if v.integer is not None)
+
+    def example(self) -> PyTree:
+        """The shapes and types of a position."""
+        shapes = [
+            jax.ShapeDtypeStruct(v.shape, working_dtype() if v.integer is None else v.integer)
+            for v in self.variables
+        ]
+        return self.structure.unflatten(shapes)
 
     def at_bounds(self, free: np.ndarray) -> np.ndarray:
         """For positions shaped (..., coordinate, chain), which coordinates crowd the last values that floats hold."""
@@ -103,6 +114,16 @@ class Layout:
             log_jacobian, start = log_jacobian + log_slope, start + variable.size
         return self.structure.unflatten(leaves), log_jacobian
 
+    def on_host(self, free: np.ndarray) -> PyTree:
+        """The user's position, in NumPy."""
+        with precision_of(free):
+            return to_host(Program(Layout.constrain, self)(free)[0])
+
+    def describe(self, free: np.ndarray) -> str:
+        values = list(named_leaves(self.on_host(free)).items())
+        with np.printoptions(threshold=8, precision=6):
+            return ", ".join(f"{name}={value}" for name, value in values[:12])
+
     def unconstrain(self, position: PyTree, xp: Any = jnp) -> Any:
         leaves = self.structure.flatten_up_to(position)
         parts = [
@@ -122,7 +143,17 @@ class Layout:
                         f"the start of {variable.name!r} must be {variable.constraint.requirement}, "
                         f"but it is {np.asarray(leaf)}"
                     )
-        return free.astype(jnp.result_type(float))
+        return free.astype(working_dtype())
+
+    def checked_rows(self, positions: PyTree, name: str) -> np.ndarray:
+        """`checked` for each leading index."""
+        leaves = [np.asarray(leaf) for leaf in self.structure.flatten_up_to(positions)]
+        count = leaves[0].shape[:1]
+        if not count or any(
+            leaf.shape != count + v.shape for leaf, v in zip(leaves, self.variables, strict=True)
+        ):
+            raise ValueError(f"{name} must be like one position, with one more leading axis on every leaf")
+        return np.stack([self.checked(self.structure.unflatten(row)) for row in zip(*leaves, strict=True)])
 
 
 def matching(names: Iterable[str], wanted: Iterable[str]) -> list[str]:

@@ -1,4 +1,3 @@
-import contextlib
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +16,7 @@ def examples():
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
     """Run the command in this process and in an empty folder, leaving the user's cache alone."""
-    monkeypatch.setattr(cache, "compilation_cache", contextlib.nullcontext)
+    monkeypatch.setattr(cache, "use_compilation_cache", lambda: None)
     monkeypatch.chdir(tmp_path)
 
     def run(*words, data=None):

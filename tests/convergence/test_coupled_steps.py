@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import mcjax
-from mcjax.convergence.coupled import ALIGNED_SIZE, Coupling, Pairs, step_each
+from mcjax.convergence.coupled import ALIGNED_SIZE, Average, Coupled, paired
 
 COUNT = 40_000
 
@@ -18,13 +18,23 @@ def skewed(x):
 
 @jax.jit
 def coupled_and_alone(sampler, starts, normals, uniforms):
-    coupling, clock = Coupling.of(sampler, True), mcjax.Clock(0, False, None)
-    leader, follower = (mcjax.pure.first_states(sampler, jnp.tile(start, (COUNT, 1))) for start in starts)
-    count = coupling.noise_size[1]
-    noise, other = (mcjax.Noise(normals[i], uniforms[i, : count - i], None) for i in (0, 1))
-    pairs = coupling.step(Pairs.of(leader, follower), noise, clock)
-    own = step_each(sampler, leader, noise._replace(uniform=noise.uniform[:-1]), clock)[0]
-    return pairs, own.position, step_each(sampler, follower, other, clock)[0].position
+    kernel, target, tuning = sampler
+    coupled, clock = Coupled.of(sampler, Average(None, 1), True), mcjax.Clock(0, False, None)
+    leader, follower = (kernel.init(target, tuning, start) for start in starts)
+    count = coupled.noise_size(target)[1]
+
+    def stepped(kernel, state, normals, uniforms):
+        def one(normal, uniform):
+            return kernel.step(target, tuning, state, mcjax.Noise(normal, uniform, None), clock)[0]
+
+        return jax.vmap(one, -1, -1)(normals, uniforms)
+
+    pair = paired(leader._replace(memory=jnp.zeros(0)), follower)
+    return (
+        stepped(coupled, pair, normals[0], uniforms[0, :count]),
+        stepped(kernel, leader, normals[0], uniforms[0, : count - 1]).position,
+        stepped(kernel, follower, normals[1], uniforms[1, : count - 1]).position,
+    )
 
 
 def mixing(size):
@@ -49,23 +59,27 @@ def test_each_chain_has_the_kernels_law(size, kernel):
         np.asarray,
         coupled_and_alone(sampler, starts, rng.normal(size=(2, size, COUNT)), rng.random((2, 8, COUNT))),
     )
-    np.testing.assert_allclose(pairs.leader.position, leader_alone)
-    assert 0.02 < pairs.met.mean() < 0.9
-    assert (pairs.met == (abs(pairs.leader.position - pairs.follower.position) < 1e-12).all(0)).all()
+    np.testing.assert_allclose(pairs.position, leader_alone)
+    assert 0.02 < pairs.memory.met.mean() < 0.9
+    assert (pairs.memory.met == (abs(pairs.position - pairs.memory.follower.position) < 1e-12).all(0)).all()
     directions = np.array([starts[1] - starts[0], 1 - np.exp(starts[1]), *rng.normal(size=(3, size))])
 
     def views(positions):
         jumps = positions - starts[1][:, None]
         return [*(directions @ jumps), (jumps**2).sum(0)]
 
-    for coupled, alone in zip(views(pairs.follower.position), views(follower_alone), strict=True):
+    for coupled, alone in zip(views(pairs.memory.follower.position), views(follower_alone), strict=True):
         assert stats.ks_2samp(coupled, alone).pvalue > 1e-5
 
 
 @jax.jit
 def follow(sampler, starts, normal, uniform):
-    states = (mcjax.pure.first_states(sampler, jnp.tile(start, (len(uniform), 1))) for start in starts)
-    return Coupling.of(sampler, True)._follow(Pairs.of(*states), normal, uniform)
+    kernel, target, tuning = sampler
+    coupled, states = (
+        Coupled.of(sampler, Average(None, 1), True),
+        [kernel.init(target, tuning, x) for x in starts],
+    )
+    return jax.vmap(lambda *noise: coupled.follow(target, tuning, *states, *noise), -1, -1)(normal, uniform)
 
 
 @pytest.mark.parametrize("case", ["general", "gradients along the gap", "opposed", "flat", "NaN gradient"])

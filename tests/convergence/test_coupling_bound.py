@@ -170,7 +170,7 @@ def test_a_walk_meets_in_a_hundred_dimensions():
 
 def test_a_result_couples_its_tuned_kernel():
     result = mcjax.sample(humps, 4.0, data=0.0, kernel=mcjax.adaptive_metropolis(), seed=0)
-    bound, tuning = result.coupling_bound(seed=0), jax.tree.map(np.asarray, result.run.engine.tuning)
+    bound, tuning = result.coupling_bound(seed=0), result.continuation.state.tuning
     assert bound.kernel == "adaptive_metropolis"
     # Each of the two moves has its own accept step, so the chain's matrix is a mixture of theirs.
     step = abs(tuning.factor.item())

@@ -1,16 +1,12 @@
-from functools import partial
-
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 from models import INIT, OBSERVED, POSITIVE_SIGMA, normal_model, standard_normal
 from scipy import stats
 
 import mcjax
 from mcjax import pure
-from mcjax.captured import version_of
-from mcjax.core.noise import as_key, draw_rows
+from mcjax.core.noise import key_words, nth_words, table_by_chain, table_by_step
 
 scan = jax.jit(pure.scan, static_argnums=2)
 
@@ -69,50 +65,22 @@ def test_a_walk_evaluates_the_density_once_a_step():
     assert len(calls) == 2 * (1 + 10)
 
 
-def test_noise_has_its_laws_and_never_reaches_zero():
-    rows = np.asarray(
-        draw_rows(as_key(np.array([1, 2], np.uint32)), np.arange(2000, dtype=np.uint32), (2, 1), 64)[0]
-    )
+@pytest.mark.parametrize("keyed_by", ["step", "chain"])
+def test_noise_has_its_laws_and_never_reaches_zero(keyed_by):
+    if keyed_by == "step":
+        table = table_by_step(
+            (2, 1), 64, nth_words(key_words(0)[0], np.arange(2000, dtype=np.uint32)[:, None])
+        )
+    else:
+        table = np.vstack(
+            [table_by_chain((2, 1), 500, nth_words(key_words(0, count=64), n)) for n in range(4)]
+        )
+    rows = np.reshape(table, (2000, -1))
     normal, uniform = rows[:, :128], rows[:, 128:]
-    assert abs(np.corrcoef(rows.T) - np.eye(192)).max() < 5.5 / 2000**0.5  # two columns share each hash
+    assert abs(np.corrcoef(rows.T) - np.eye(192)).max() < 5.5 / 2000**0.5
     assert (
         stats.kstest(normal.ravel(), "norm").pvalue > 1e-5
         and stats.kstest(uniform.ravel(), "uniform").pvalue > 1e-5
     )
     assert uniform.min() > 0 and uniform.max() < 1
     assert abs(np.mean(normal[1:] * normal[:-1])) < 4.5 / normal.size**0.5
-
-
-SETTING = {"scale": 1.0}
-
-
-def helper(x):
-    return x * SETTING["scale"]
-
-
-class Model:
-    def __init__(self):
-        self.frame = pd.DataFrame({"y": [1.0, 2.0]})
-
-    def density(self, x):
-        return helper(x) * self.frame["y"].sum()
-
-
-def version(function):
-    with version_of(function) as number:
-        return number
-
-
-@pytest.mark.parametrize(
-    "wrap", [lambda model: lambda x: model.density(x), lambda model: partial(model.density)]
-)
-def test_a_functions_version_follows_what_it_captures(wrap, monkeypatch):
-    model = Model()
-    function = wrap(model)
-    seen = [version(function)]
-    assert version(function) == seen[0] and version(model.density) == version(model.density)
-    monkeypatch.setitem(SETTING, "scale", 2.0)
-    seen.append(version(function))
-    model.frame.loc[0, "y"] = 5.0
-    seen.append(version(function))
-    assert len(set(seen)) == 3

@@ -13,6 +13,7 @@ from scipy.stats import beta
 
 import mcjax
 from mcjax import particles
+from mcjax.results.summary import standard_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcjax.ConvergenceWarning")
 LOG_GAS = {2: 1.8799712059732514, 10: 3.2024165238722264, 100: 9.178257341416206}
@@ -28,7 +29,7 @@ def trap(z):
 
 def assert_mean(draws, exact, its_error=0.0, within=math.inf):
     """`within` bounds the standard error, so that a chain cannot pass by being noisy."""
-    error = mcjax.diagnostics.standard_error(np.asarray(draws))
+    error = standard_error(np.asarray(draws))
     assert error < within
     assert abs(draws.mean() - exact) < 4.5 * math.hypot(error, its_error)
 
@@ -71,7 +72,7 @@ def test_hard_rods_have_the_exact_pressure_and_pair_distribution():
     n, box = 40, 60.0
     system = particles.System(lambda r: jnp.where(r < 1, jnp.inf, 0), n, 1, box, 1.0, g_bins=4)
     result = particles.sample(system, 2.0, seed=2, draws=1500)
-    assert result.run.problem.target.grid is not None
+    assert result.continuation.plan.problem.target.grid is not None
     assert not result.draws["energy"].any()
     assert_mean(result.draws["pressure"], 2 * ((n - 1) / (box - n) + 1 / box), within=0.17)
     np.testing.assert_allclose(system.radii, [0.25, 0.75, 1.25, 1.75])

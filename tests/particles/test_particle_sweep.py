@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcjax import State, pure
+from mcjax import State
+from mcjax.kernels.scan import Sampler, scan_block
 from mcjax.particles import System
 from mcjax.particles.cells import Grid
 from mcjax.particles.ensemble import Conditions, Ensemble
@@ -41,13 +42,12 @@ def test_the_sweep_by_cells_is_invariant(dim, box, side):
 
     @jax.jit
     def swept(temperature):
-        target = Ensemble(
-            system.pair_energy, Layout.of(before[0]), Conditions(temperature), system=system, grid=grid
-        )
-        sampler = pure.Sampler(ParticleSweep(), target, Reach(*jnp.array([0.8, 1, 0.3])))
+        target = Ensemble(None, Layout.of(before[0]), Conditions(temperature), system=system, grid=grid)
+        sampler = Sampler(ParticleSweep(), target, Reach(*jnp.array([0.8, 1, 0.3])))
         state = State(before.reshape(CHAINS, -1).T, start, memory=jnp.zeros(CHAINS))
-        chains = pure.Chains(state, jax.random.key(1, impl="philox4x32"), jnp.uint32(0))
-        return pure.block(sampler, chains, SWEEPS, False)[0].state
+        return scan_block(sampler, state, jax.random.key(1, impl="philox4x32"), jnp.uint32(0), SWEEPS, False)[
+            0
+        ]
 
     def drift(after):
         """In standard errors, the worst of the two energies."""

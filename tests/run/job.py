@@ -31,9 +31,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from models import INIT, OBSERVED, POSITIVE_SIGMA, fit_normal, normal_model  # noqa: E402
 
 import mcjax  # noqa: E402
-from mcjax.run.loop import Run  # noqa: E402
+from mcjax.run import loop  # noqa: E402
 
-tick, savez = Run.tick, np.savez
+loop.TURN_SECONDS, savez = 0, np.savez
 KERNEL = mcjax.adaptive_metropolis(np.diag([0.2, 0.03]))
 
 
@@ -42,30 +42,26 @@ def strike(now):
         os.kill(os.getpid(), getattr(signal, options.signal))
 
 
-def short_tick(run):
-    run.pace = 3
-    tick(run)
-    strike(options.when == "warm-up" and run.status.windows == 2)
-    strike(options.when == "sampling" and run.draws >= 400)
+def watch(stage, steps, planned):
+    strike(options.when == stage and steps >= {"warm-up": 64, "sampling": 3000}[stage])
 
 
 def torn_write(file, **arrays):
     savez(file, **arrays)
-    if options.when == "writing" and "record" in arrays and any(options.folder.glob("*.draws-0-192*")):
+    if options.when == "writing" and "record" in arrays and len(list(options.folder.glob("*.draws-*"))) == 2:
         file.truncate(file.tell() // 2)
         strike(True)
 
 
 def fit(**more):
-    return fit_normal(kernel=KERNEL, chains=13, ess=3000, **more)
+    return fit_normal(kernel=KERNEL, chains=13, ess=30_000, **more)
 
 
-Run.tick, np.savez = short_tick, torn_write
-resumed = fit(checkpoint=options.folder, checkpoint_every=options.every)
-Run.tick = tick
+np.savez = torn_write
+resumed = fit(checkpoint=options.folder, checkpoint_every=options.every, progress=watch)
 found = {"resumed": resumed.draws["mu"], "unbroken": fit().draws["mu"], "problem": str(resumed.problem)}
 if options.devices > 1 or options.rank is not None:
-    found["shards"] = len(resumed.run.engine.lanes[0].state.position.sharding.device_set)
+    found["shards"] = len(resumed.continuation.plan.stepper_at(resumed.continuation.state).firsts)
     stacked = OBSERVED + np.arange(5)[:, None] / 5
     batch = mcjax.sample_many(normal_model, INIT, stacked, POSITIVE_SIGMA, KERNEL, seed=0)
     found |= {"batch means": batch.moments.mean[:, 0], "batch converged": batch.converged}

@@ -8,7 +8,6 @@ import pytest
 from models import INIT, OBSERVED, POSITIVE_SIGMA, fit_normal, normal_model
 
 import mcjax
-from mcjax.run.loop import Run
 
 STORED = Path(__file__).parents[1] / "formats"
 
@@ -89,22 +88,21 @@ def test_a_folder_in_use_or_of_other_files_is_refused(folder, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["no space", "file too large"])
-def test_a_full_disk_loses_neither_the_last_save_nor_the_run(folder, monkeypatch, fault):
+def test_a_full_disk_loses_neither_the_last_save_nor_the_run(folder, fault):
     if not Path("/dev/full").exists():
         pytest.skip("this system has no device that is always full")
-    before, tick, limits = contents(folder), Run.tick, resource.getrlimit(resource.RLIMIT_FSIZE)
+    before, limits = contents(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def filling_tick(run):
-        tick(run)
+    def fill(*progress):
         if fault == "no space":
-            (folder / ".run.draws-0-608.npz.partial").symlink_to("/dev/full")
+            (partial := folder / ".run.draws-0-608.npz.partial").unlink(missing_ok=True)
+            partial.symlink_to("/dev/full")
         else:
             resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
 
     try:
-        with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="could not save"):
-            patch.setattr(Run, "tick", filling_tick)
-            unsaved = fit_normal(draws=900, checkpoint=folder, checkpoint_every=0)
+        with pytest.warns(RuntimeWarning, match="could not save"):
+            unsaved = fit_normal(draws=900, checkpoint=folder, checkpoint_every=0, progress=fill)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert contents(folder) == before

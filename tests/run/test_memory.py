@@ -35,7 +35,7 @@ def test_keeping_chosen_or_derived_quantities(every_step):
 
 def test_running_moments_equal_those_of_the_draws(every_step, tmp_path):
     running = fit_normal(draws=2560, moments_only=True, **EXACT)
-    assert running.draws is None and running.run.engine.store.draw_bytes == 0
+    assert running.draws is None and running.continuation.store.draw_bytes == 0
     running.save(tmp_path / "moments.nc")
     summary = mcjax.load(tmp_path / "moments.nc").summary()
     expected = [[draws.mean(), draws.std(ddof=1)] for draws in every_step.draws.values()]

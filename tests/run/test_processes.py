@@ -1,6 +1,5 @@
 """Real kills, several devices and several hosts."""
 
-import json
 import signal
 import socket
 import subprocess
@@ -19,7 +18,11 @@ def start(folder, *arguments):
 
 def status(folder):
     with np.load(folder / "checkpoint" / "run.state.npz") as file:
-        return json.loads(file["record"].tobytes())["status"]
+        return {
+            "step": file["step"],
+            "warming": "chains.sums.draws" not in file,
+            "done": "figures.ess" in file,
+        }
 
 
 def check_found(folder, rank=0, shards=None):
@@ -68,7 +71,7 @@ def test_two_hosts_resume_after_one_is_killed(tmp_path):
         assert hosts[1].wait(200) == -signal.SIGKILL
         hosts[0].kill()  # as a scheduler would
         hosts[0].wait()
-        assert status(tmp_path)["phase_strides"] > 0 and not status(tmp_path)["done"]
+        assert not status(tmp_path)["warming"] and not status(tmp_path)["done"]
         hosts = pair()
         assert [host.wait(200) for host in hosts] == [0, 0]
     finally:

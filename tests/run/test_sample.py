@@ -13,7 +13,6 @@ import xarray as xr
 from models import INIT, OBSERVED, assert_expectation, fit_normal, normal_model, standard_normal
 
 import mcjax
-from mcjax.run.loop import Run
 
 
 @pytest.fixture(scope="module")
@@ -82,19 +81,17 @@ def test_at_the_cap_it_warns_once_and_names_the_worst_parameter():
 
 
 def test_ctrl_c_keeps_the_draws_so_far(monkeypatch):
-    tick = Run.tick
-
-    def interrupted_tick(run):
-        run.pace = 4
-        tick(run)
-        if run.draws >= 256:
+    def interrupt(stage, steps, planned):
+        if stage == "sampling" and steps >= 2000:
             signal.raise_signal(signal.SIGINT)
 
-    whole = fit_normal(draws=1000)
-    monkeypatch.setattr(Run, "tick", interrupted_tick)
+    whole = fit_normal(draws=10_000)
+    monkeypatch.setattr("mcjax.run.loop.TURN_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt) as caught:
-        fit_normal(draws=1000)
-    np.testing.assert_array_equal(caught.value.result.draws["mu"], whole.draws["mu"][:, :256])
+        fit_normal(draws=10_000, progress=interrupt)
+    kept = caught.value.result.draws["mu"]
+    assert 1000 < kept.shape[1] < 5000
+    np.testing.assert_array_equal(kept, whole.draws["mu"][:, : kept.shape[1]])
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 

@@ -5,16 +5,30 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, Self
 
+from mcjax.core.devices import Devices
+
 QUIET_SECONDS = 2.0
+Shown = bool | Callable[[str, int, int], Any] | None
 
 
-class Watch:
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. `result` holds the draws so far, or None if there are none."""
+
+    def __init__(self, result: Any) -> None:
+        kept = "the draws so far are this exception's .result (at a prompt: sys.last_value.result)"
+        super().__init__("stopped in warm-up, before any draws" if result is None else kept)
+        self.result = result
+
+
+class Progress:
     """While entered, Ctrl-C (and SIGTERM, if there is something to save) only asks the run to stop."""
 
-    def __init__(self, progress: bool | None, unit: str, saving: bool) -> None:
+    def __init__(self, progress: Shown, unit: str, saving: bool) -> None:
         watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+        self.callback = progress if callable(progress) else None
         delay = 0 if progress else QUIET_SECONDS if progress is None and watched else math.inf
         self.show_at, self.unit, self.saving = time.monotonic() + delay, unit, saving
         self.bar: Any = None
@@ -34,8 +48,16 @@ class Watch:
             raise KeyboardInterrupt
         self.caught = number
 
+    def stops(self, devices: Devices) -> bool:
+        """Whether any host has been asked to stop."""
+        if stop := any(devices.gather(self.caught is not None)):
+            self.caught = self.caught or 0
+        return stop
+
     def show(self, stage: str, done: int, total: int) -> None:
-        if self.bar is None and time.monotonic() >= self.show_at:
+        if self.callback:
+            self.callback(stage, done, total)
+        elif self.bar is None and time.monotonic() >= self.show_at:
             from tqdm import tqdm
 
             self.bar = tqdm(desc=stage, total=total, initial=done, unit=f" {self.unit}", leave=False)

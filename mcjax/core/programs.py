@@ -1,0 +1,115 @@
+"""Compiled programs, and the one bounded cache that holds them."""
+
+import os
+import re
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import jax
+from jax.sharding import SingleDeviceSharding
+
+from mcjax.core.arrays import working_dtype
+from mcjax.core.devices import default_device
+from mcjax.core.pytree import Node, PyTree
+from mcjax.core.tracing import TRACING, Traced, abstract, is_built_in, trace_whole
+
+MOST_PROGRAMS = 96  # each takes a few hundred of the 65,530 memory maps that Linux allows a process
+MOST_ORPHANS = 16  # of functions that no longer exist, which a notebook cell may yet define again
+OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # where a CPU has such registers, XLA uses them only if asked
+
+_executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
+_pool_turn = threading.Lock()
+
+
+class Program:
+    """`function(*settings, *arguments)`, compiled for each device and shape of the arguments.
+
+    A program stays as its first call found it. If a user's code is among the arguments and not yet `Traced`,
+    or `retrace` says that the settings hold some, that call traces the whole function afresh.
+    """
+
+    def __init__(self, function: Callable[..., Any], *settings: Hashable, retrace: bool = False) -> None:
+        self.function, self.settings, self.retrace = function, settings, retrace
+        self.whole: dict[Hashable, Traced] = {}
+        self.found: dict[Hashable, Callable[[], Executable | None]] = {}  # weakly, so the cache can let go
+
+    def __call__(self, *arguments: Any, device: Any = None) -> Any:
+        executable, leaves = self._bound(arguments, device)
+        return executable.run(leaves)
+
+    def prepare(self, *arguments: Any, device: Any = None) -> PyTree:
+        """Start compiling on another thread, and return the shapes of the output."""
+        return self._bound(arguments, device)[0].output
+
+    def _bound(self, arguments: tuple, device: Any) -> tuple["Executable", list]:
+        leaves, device = jax.tree.leaves(arguments), device or default_device()
+        shapes = tuple([getattr(leaf, "shape", ()) for leaf in leaves])
+        if (known := self.found.get((shapes, device))) is None or (executable := known()) is None:
+            with TRACING:
+                executable = self._look_up(arguments, shapes, device)
+            self.found[shapes, device] = weakref.ref(executable)
+        return executable, self.whole[shapes].constants + leaves if self.whole else leaves
+
+    def _look_up(self, arguments: tuple, shapes: Hashable, device: Any) -> "Executable":
+        function, settings = self.function, self.settings
+        nodes = jax.tree.leaves(arguments, lambda part: isinstance(part, Node))
+        if self.retrace or not all(is_built_in(part) for node in nodes for part in _code_in(node)):
+            if shapes not in self.whole:
+                self.whole[shapes] = trace_whole(partial(function, *settings), *arguments)
+            function, settings, arguments = _apply, (), (self.whole[shapes], jax.tree.leaves(arguments))
+        parts, structure = jax.tree.flatten(arguments, lambda part: isinstance(part, Traced))
+        kinds = tuple(part.code.key if isinstance(part, Traced) else jax.typeof(part) for part in parts)
+        key = function, settings, structure, kinds, device, working_dtype()
+        executable = _executables.pop(key, None) or Executable(
+            partial(function, *settings), arguments, device
+        )
+        executable.sources = [part.code.source for part in parts if isinstance(part, Traced)]
+        _executables[key] = executable
+        orphans = [key for key, held in _executables.items() if held.is_orphan()]
+        for old in {*orphans[:-MOST_ORPHANS], *list(_executables)[:-MOST_PROGRAMS]}:
+            del _executables[old]
+        return executable
+
+
+class Executable:
+    def __init__(self, function: Callable[..., Any], arguments: tuple, device: Any) -> None:
+        leaves, structure = jax.tree.flatten(arguments)
+        inputs = [abstract(leaf, sharding=SingleDeviceSharding(device)) for leaf in leaves]
+        # Let go after tracing, since these hold the user's code and through it the user's arrays.
+        pending = [lambda leaves: function(*structure.unflatten(leaves))]
+        lowered = jax.jit(lambda *leaves: pending.pop()(leaves), keep_unused=True).lower(*inputs)
+        self.output, self.sources = lowered.out_info, list[Callable]()
+        # In jaxlib 0.10, batched linear algebra and FFTs block one of XLA's CPU threads until the others are
+        # free. One such program on each thread would wait for ever.
+        self.takes_turns = bool(
+            re.search(r'@lapack_.*num_batch_dims = "[1-9]|stablehlo\.fft', lowered.as_text())
+        )
+        self.compiled = _compilers(os.getpid()).submit(lowered.compile, OPTIONS)
+
+    def is_orphan(self) -> bool:
+        return any(source() is None for source in self.sources)
+
+    def run(self, leaves: list) -> Any:
+        if not self.takes_turns:
+            return self.compiled.result()(*leaves)
+        with _pool_turn:
+            return jax.block_until_ready(self.compiled.result()(*leaves))
+
+
+@cache
+def _compilers(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(4, thread_name_prefix="mcjax-compile")
+
+
+def _code_in(node: Any) -> list:
+    return [*node.nodes(), *node.functions()] if isinstance(node, Node) else []
+
+
+def _apply(traced: Traced, leaves: list) -> PyTree:
+    return traced(leaves)

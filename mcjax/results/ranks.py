@@ -1,0 +1,68 @@
+"""Rank-normalised R-hat and bulk ESS (Vehtari and others, 2021), as ArviZ gives them.
+
+Importing ArviZ takes longer than most runs, so the verdict has these of its own. A test holds them to ArviZ's.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from mcjax.core.arrays import normal_quantile
+from mcjax.results.sums import folded_r_hat
+
+FEW_LAGS = 32  # up to here, products are quicker than a Fourier transform
+
+
+def r_hat_and_ess(draws: np.ndarray) -> tuple[float, float]:
+    """Of one quantity's draws, (chain, draw). NaN if they are too few or never move."""
+    half = draws.shape[1] // 2
+    split = np.concatenate(
+        [draws[:, :half].T, draws[:, draws.shape[1] - half :].T], axis=1, dtype=float
+    ).ravel()
+    order = np.argsort(split)
+    ordered = split[order]
+    if half < 2 or not ordered[0] < ordered[-1]:
+        return np.nan, np.nan
+    sizes = abs(ordered - (ordered[len(split) // 2 - 1] + ordered[len(split) // 2]) / 2)
+    by_size = np.argsort(sizes, kind="stable")  # which merges the two sides, as each is in order
+    scores = np.empty((2, half, 2 * len(draws)))
+    scores[0].ravel()[order], scores[1].ravel()[order[by_size]] = _scores(ordered), _scores(sizes[by_size])
+    means = np.ones(half) @ scores / half
+    r_hat = folded_r_hat(means, np.einsum("fdc,fdc->fc", scores, scores) / half, half)
+    return float(r_hat), _ess(scores[0] - means[0], means[0].var(ddof=1))
+
+
+def _scores(ordered: np.ndarray) -> np.ndarray:
+    """The normal score of each sorted value's rank, where ties share their mean rank."""
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    return np.repeat(_half_rank_scores(len(ordered))[edges[1:] + edges[:-1] - 1], np.diff(edges))
+
+
+@lru_cache(1)
+def _half_rank_scores(count: int) -> np.ndarray:
+    lower = normal_quantile((np.arange(count) / 2 + 5 / 8) / (count + 1 / 4))
+    return np.concatenate([lower, -lower[-2::-1]])
+
+
+def _ess(centred: np.ndarray, between: float) -> float:
+    """Geyer's initial monotone sequence, for chains in columns."""
+    length, chains = centred.shape
+    flat = centred.ravel()
+
+    def correlations(products: np.ndarray) -> np.ndarray:
+        within = products[0] / flat.size
+        rho = 1 - (within * length / (length - 1) - products / flat.size) / (within + between)
+        return np.append(1, rho[1 : 2 * max((length - 1) // 2, 1)]).reshape(-1, 2)
+
+    lags = range(min(FEW_LAGS, length))
+    pairs = correlations(
+        np.array([np.einsum("i,i", flat[lag * chains :], flat[: flat.size - lag * chains]) for lag in lags])
+    )
+    if length > FEW_LAGS and (pairs.sum(1) > 0).all():
+        size = 2 << length.bit_length()
+        pairs = correlations(np.fft.irfft((abs(np.fft.rfft(centred.T, size)) ** 2).sum(0), size)[:length])
+    sums = pairs.sum(1)
+    end = np.append(np.flatnonzero(sums <= 0), len(sums) - 1)[0]
+    last = pairs[end, 0] if sums[end] >= 0 else max(pairs[end, 0], 0)
+    time = 2 * np.minimum.accumulate(sums[:end]).sum() + last - 1
+    return float(flat.size / max(time, 1 / np.log10(flat.size)))

@@ -1,0 +1,144 @@
+"""The one ruling on convergence. Stopping, results, batches and reports all read it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcjax.core.devices import cores, in_threads
+from mcjax.results.ranks import r_hat_and_ess
+from mcjax.results.sums import Figures
+from mcjax.target.layout import Layout
+from mcjax.target.precision import coarseness, precision_complaint
+
+R_HAT_LIMIT = 1.01
+LEAST_ESS = 400  # asked of a run of fixed length (Vehtari and others, 2021)
+DIVERGENCE_LIMIT = 5e-4  # a step
+SURE_R_HAT, SURE_ESS = 1.004, 1.5  # figures from running sums that leave no doubt; the second times the need
+MOST_RANKED = 2**22  # draws in all, for one data set
+
+
+class Verdict(NamedTuple):
+    """Why the draws cannot be trusted, if they cannot."""
+
+    reasons: tuple[str, ...] = ()
+    mixed: bool = True  # whether every R-hat and ESS passes, so that more draws would change nothing
+
+    @property
+    def converged(self) -> bool:
+        return not self.reasons
+
+    @property
+    def problem(self) -> str | None:
+        return ". Also, ".join(self.reasons) or None
+
+
+class Evidence(NamedTuple):
+    """For a batch, arrays have a leading axis of data sets."""
+
+    labels: list[str]
+    figures: Figures
+    constant: np.ndarray  # which quantities have never changed and need not: these are not judged
+    needed_ess: float
+    steps: int  # of all chains, after warm-up
+    divergences: np.ndarray
+    layout: Layout
+    positions: np.ndarray  # (coordinate, chain), at the end
+    log_density: np.ndarray  # (chain,), there
+
+    @property
+    def passes(self) -> np.ndarray:
+        return (self.figures.r_hat < R_HAT_LIMIT) & (self.figures.ess >= self.needed_ess) | self.constant
+
+    @property
+    def diverges(self) -> np.ndarray:
+        return self.divergences > DIVERGENCE_LIMIT * self.steps
+
+
+def judge(evidence: Evidence) -> list[Verdict]:
+    """A verdict for each data set."""
+    layout, dtype = evidence.layout, evidence.positions.dtype
+    mixed, diverges, at_bounds = (
+        evidence.passes.all(-1),
+        evidence.diverges,
+        layout.at_bounds(evidence.positions),
+    )
+    verdicts = []
+    for at in np.ndindex(mixed.shape):
+        reasons = []
+        if at_bounds[at].any():
+            name = next(name for name in layout.names if at_bounds[at][layout.mask([name])].any())
+            reasons.append(
+                f"{name} has run to the end of its range, as far as {dtype} can hold it: "
+                "check that the density is proper there"
+            )
+        if diverges[at]:
+            reasons.append(
+                f"{evidence.divergences[at]:,.0f} steps diverged, so the chains may be missing a narrow part of "
+                "the target. Non-centre any hierarchy, or raise the kernel's acceptance"
+            )
+        if not mixed[at]:
+            reasons.append(_worst_figures(evidence, at))
+        if flaw := arithmetic_flaw(layout, evidence.positions[at], evidence.log_density[at]):
+            reasons.insert(0, flaw)
+        elif reasons and dtype == np.float32:
+            reasons[-1] += ". Rounding may play a part: try jax_enable_x64"
+        verdicts.append(Verdict(tuple(reasons), bool(mixed[at])))
+    return verdicts
+
+
+def pole(layout: Layout, positions: np.ndarray, log_density: np.ndarray) -> str | None:
+    if log_density.max() < np.inf:
+        return None
+    where = layout.describe(positions[:, np.argmax(log_density)])
+    return f"the log density is {log_density.max():+} at {where}: it has a pole there, or overflows"
+
+
+def arithmetic_flaw(layout: Layout, positions: np.ndarray, log_density: np.ndarray) -> str | None:
+    """Why floats cannot represent the target where these chains are, if they cannot."""
+    worst = coarseness(abs(positions).max(-1), positions.std(-1))
+    return pole(layout, positions, log_density) or precision_complaint(
+        positions.dtype, log_density.max(), worst
+    )
+
+
+def with_ranks(
+    evidence: Evidence, stored: np.ndarray, draws_of: Callable[..., Any], count: int, sure: bool
+) -> Evidence:
+    """The evidence with ArviZ's figures, in place of those from running sums, wherever those leave doubt.
+
+    `draws_of(index)` gives the `count` draws of a quantity that is `stored`. The most doubtful go first.
+    """
+    figures, needed = evidence.figures, evidence.needed_ess
+    doubt = np.fmax((figures.r_hat - 1) / (SURE_R_HAT - 1), SURE_ESS * needed / figures.ess)
+    doubt = np.nan_to_num(np.where(figures.lopsided | (not sure), 1 + doubt, doubt), nan=np.inf)
+    doubt = np.where(stored & ~evidence.constant, doubt, 0)
+    turn = np.argsort(np.argsort(-doubt, axis=-1), axis=-1)
+    chosen = [tuple(at) for at in np.argwhere((doubt > 1) & (turn < MOST_RANKED // count))]
+    threads = cores() if count > 2**14 else 1
+    found = in_threads(lambda number: r_hat_and_ess(draws_of(chosen[number])), len(chosen), threads)
+    r_hat, ess = figures.r_hat.copy(), figures.ess.copy()
+    for at, pair in zip(chosen, found, strict=True):
+        r_hat[at], ess[at] = pair
+    return evidence._replace(figures=figures._replace(r_hat=r_hat, ess=ess))
+
+
+def _worst_figures(evidence: Evidence, at: tuple) -> str:
+    r_hat, ess, needed = evidence.figures.r_hat[at], evidence.figures.ess[at], evidence.needed_ess
+    badness = np.where(evidence.passes[at], 0, np.maximum((r_hat - 1) / (R_HAT_LIMIT - 1), needed / ess))
+    worst = int(np.argmax(badness))  # a NaN counts as the greatest
+    if np.isnan(badness[worst]):
+        return (
+            f"{evidence.labels[worst]} has too few distinct draws to judge. "
+            "Take more draws; if it never moves, the steps are too long or the support is a single point"
+        )
+    advice = "Take more draws (by extend, draws= or max_draws=); if the model is a hierarchy, non-centre it"
+    if r_hat[worst] > 1.2:
+        advice = (
+            "The chains disagree: check that the density is proper and identified, "
+            "and try mcjax.parallel_tempering() if it has separate modes"
+        )
+    return (
+        f"the worst parameter, {evidence.labels[worst]}, has R-hat {r_hat[worst]:.3f} (wanted under "
+        f"{R_HAT_LIMIT}) and ESS {ess[worst]:,.0f} (wanted {needed:,.0f}). {advice}"
+    )

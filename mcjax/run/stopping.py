@@ -1,0 +1,142 @@
+"""The decisions of sampling: how far to go, whether to change kernel, and when to stop."""
+
+import math
+
+import numpy as np
+
+from mcjax.core.checks import fits
+from mcjax.results.sums import SHORT_CHAINS
+from mcjax.results.verdict import Evidence, judge, pole, with_ranks
+from mcjax.run.plan import Plan
+from mcjax.run.state import RunState
+from mcjax.run.store import Store
+from mcjax.run.warmup import begin, check, has_untried_kernel, passing, placed
+
+ASK_AT_R_HAT = 1.007  # by the running sums. The margin covers quantities whose ranks are not taken
+PILOT_BLOCKS = 16  # before which the yield cannot be read
+NEARLY_DONE = 4  # a kernel that needs at most this many times its run so far is not left for another
+HOPELESS = 4  # a run that needs this many times its cap stops early
+
+
+def running_evidence(plan: Plan, state: RunState) -> Evidence:
+    chains, settings = state.chains, plan.settings
+    assert chains.sums is not None
+    figures, (labels, must_vary) = state.figures or chains.sums.figures(), plan.stepper_at(state).labels
+    steps, divergences = (state.step - state.warmup) * settings.chains, chains.tally.diverged.sum(-1)
+    constant, layout = ~must_vary & (figures.sd == 0), plan.problem.target.layout
+    return Evidence(
+        labels, figures, constant, settings.needed_ess, steps, divergences, layout, *chains.state[:2]
+    )
+
+
+def ranked(plan: Plan, state: RunState, store: Store, evidence: Evidence) -> Evidence:
+    draws, chains = plan.shown(state), plan.settings.chains
+    places = plan.stepper_at(state).record.places(plan.problem.batched)
+
+    def draws_of(index: tuple) -> np.ndarray:
+        place, entry = places[index[-1]]
+        return store.arrays[place][:draws, *index[:-1]].reshape(draws, -1, chains)[:, entry].T
+
+    stored = (places[:, 0] < len(store.arrays)) & (chains <= SHORT_CHAINS)
+    return with_ranks(evidence, stored, draws_of, draws * chains, sure=draws > 0.95 * state.draws)
+
+
+def review(plan: Plan, state: RunState, store: Store) -> RunState:
+    """Stop, change kernel, or set a further goal."""
+    settings, kernel = plan.settings, plan.stepper_at(state).kernel
+    if not state.draws:
+        # Split R-hat needs 128 draws even if they are independent, and more where few chains make it noisy.
+        fewest = (
+            4
+            if settings.chains > SHORT_CHAINS
+            else 128
+            if settings.chains >= 64 or plan.problem.batched
+            else 256
+        )
+        return _aimed(plan, state, max(1.5 * settings.ess / settings.chains, fewest))
+    check(plan, state, pole)
+    evidence = running_evidence(plan, state)
+    shortfall = _shortfall(plan, state, evidence)
+    steps = state.step - state.warmup
+    if _may_switch(plan, state) and steps >= PILOT_BLOCKS * kernel.block_steps:
+        nearly_done = shortfall <= NEARLY_DONE and not evidence.diverges
+        if not nearly_done and (switched := _switched(plan, state, evidence)):
+            return switched
+
+    typical = np.sort(shortfall, axis=None)[int(0.9 * shortfall.size)]
+    longer = _aimed(plan, state, np.clip(1.1 * typical, 1.15, 3) * state.draws)
+    ending = state.draws >= _cap(plan, state)
+    if settings.draws is None:
+        longer, all_that_will = passing(longer, shortfall <= 1, state.warmup)
+        crowded = not fits((longer.goal - state.warmup) // settings.thin * store.draw_bytes, 0.4)
+        ending = ending or _is_hopeless(plan, state, shortfall.min()) or any(plan.devices.gather(crowded))
+    if not ending and (settings.draws is not None or not all_that_will):
+        return longer
+    evidence = ranked(plan, state, store, evidence)
+    mixed = np.reshape([verdict.mixed for verdict in judge(evidence)], shortfall.shape)
+    if ending or passing(longer._replace(passed=longer.passed & mixed), np.False_, state.warmup)[1]:
+        return state._replace(figures=evidence.figures)
+    return longer
+
+
+def resumed(state: RunState) -> RunState:
+    """Ready to go on towards another length or ESS. The kernel that made the draws so far stays."""
+    if state.warming:
+        return state
+    passed = np.zeros_like(state.passed)
+    return state._replace(chosen=True, half_passed=0, passed=passed, goal=state.step, figures=None)
+
+
+def _patience(plan: Plan, state: RunState) -> float:
+    """The usual cap on draws."""
+    settings = plan.settings
+    steps = plan.stepper_at(state).kernel.patience * max(1, settings.ess / settings.chains / 250)
+    return max(steps / settings.thin, 2000)
+
+
+def _cap(plan: Plan, state: RunState) -> int:
+    return math.ceil(plan.settings.draws or plan.settings.max_draws or _patience(plan, state))
+
+
+def _aimed(plan: Plan, state: RunState, wanted: float) -> RunState:
+    settings, block, draws = plan.settings, plan.stepper_at(state).block, _cap(plan, state)
+    assert state.chains.sums is not None
+    if settings.draws is None or _may_switch(plan, state):
+        pair = 2 * state.chains.sums.bin_draws_at(math.ceil(wanted))  # whole pairs of bins make even halves
+        draws = min(math.ceil(wanted / pair) * pair, draws)
+    return state._replace(goal=math.ceil((state.warmup + draws * settings.thin) / block) * block)
+
+
+def _shortfall(plan: Plan, state: RunState, evidence: Evidence) -> np.ndarray:
+    """For each data set, about how many times as long the run must be before the verdict is worth asking for."""
+    chains, figures = plan.settings.chains, evidence.figures
+    freedom = max(min(chains * min(state.draws, 16), 190), chains)
+    wanted = evidence.needed_ess * (1.05 + 2 * math.sqrt(2 / freedom))
+    excess = (ASK_AT_R_HAT - 1) * np.where(figures.lopsided, 0.6, 1)
+    ratio = np.where(evidence.constant, 0, np.maximum(wanted / figures.ess, (figures.r_hat - 1) / excess))
+    return np.fmin(ratio.max(-1), np.inf)
+
+
+def _is_hopeless(plan: Plan, state: RunState, shortfall: float) -> bool:
+    """Only after a fair trial: a chain may yet cross between modes, and among many, one would have sooner."""
+    patience = _patience(plan, state)
+    fair_trial = patience / 20 * np.clip(16 / plan.settings.chains, 0.1, 1)
+    return state.draws >= fair_trial and shortfall * state.draws > HOPELESS * max(patience, _cap(plan, state))
+
+
+def _may_switch(plan: Plan, state: RunState) -> bool:
+    return not state.chosen and len(plan.kernels(state.peaks)) > 1
+
+
+def _switched(plan: Plan, state: RunState, evidence: Evidence) -> RunState | None:
+    """If the kernel yields little, the start of the next one's run, or at the last of the best one's."""
+    ess = np.where(evidence.constant, np.inf, evidence.figures.ess).min()
+    earned = 0.0 if evidence.diverges else float(np.nan_to_num(ess / state.chains.tally.cost.sum()))
+    # A walk yields at best 0.3 / d, so in many dimensions even a poor yield is worth keeping.
+    good = plan.stepper_at(state).kernel.good_yield * min(1, 50 / plan.problem.target.size)
+    untried = has_untried_kernel(plan, state)
+    if earned >= (good if untried else state.yields.max() / 2):
+        return None
+    yields = np.append(state.yields, earned)
+    fresh = placed(plan, state.peaks, len(yields) if untried else int(np.argmax(yields)))
+    return begin(plan, fresh._replace(yields=yields, chosen=not untried))
