@@ -32,11 +32,14 @@ def precision_of(array: Any) -> Any:
 
 
 def to_host(tree: T) -> T:
-    """NumPy arrays of the types that JAX would give them. Keys have no such form, and stay as they are."""
+    """NumPy arrays, with floats in the working precision. Keys have no such form, and stay as they are."""
+
+    floats = working_dtype()
 
     def convert(leaf: Any) -> Any:
-        dtype = jax.dtypes.result_type(leaf)
-        return np.asarray(leaf, dtype) if isinstance(dtype, np.dtype) else leaf
+        if isinstance(leaf, Array):
+            return np.asarray(leaf) if isinstance(leaf.dtype, np.dtype) else leaf
+        return array.astype(floats, copy=False) if (array := np.asarray(leaf)).dtype.kind == "f" else array
 
     return jax.tree.map(convert, tree)
 

@@ -3,19 +3,24 @@
 import os
 import pickle
 import secrets
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import ThreadpoolController
 
 from mcjax.core.arrays import working_dtype
 from mcjax.core.noise import seed_number
 
 T = TypeVar("T")
+THREADED_SIZE = 400
+_blas_lock, _blas_users = threading.Lock(), list[Any]()
 
 
 class Devices:
@@ -80,6 +85,28 @@ def cores() -> int:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork. It starts threads only as they are needed."""
     return ThreadPoolExecutor(1024, thread_name_prefix="mcjax")
+
+
+@contextmanager
+def host_arithmetic(size: int) -> Iterator[None]:
+    """NumPy's settings for work on matrices of this size: NaN is a value, and small ones get one thread.
+
+    After the least use, BLAS's other threads spin for a tenth of a second, on cores that the chains need.
+    """
+    with _blas_lock:
+        _blas_users.append(_blas().limit(limits=1) if size < THREADED_SIZE and not any(_blas_users) else None)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_users.pop():
+                limit.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def in_threads(function: Callable[[int], T], count: int, threads: int | None = None) -> list[T]:

@@ -38,6 +38,11 @@ class Info(NamedTuple):
         return xp.nan_to_num(xp.exp(xp.minimum(self.log_ratio, 0)))
 
 
+def quick_log(value: Array) -> Array:
+    """To the 23 bits that noise has. XLA vectorises a log in float32, and calls a library for each in float64."""
+    return jnp.log(value.astype(jnp.float32)).astype(value.dtype)
+
+
 class Noise(NamedTuple):
     """The randomness for one step of one chain."""
 
@@ -48,7 +53,7 @@ class Noise(NamedTuple):
     @property
     def log_uniform(self) -> Array:
         """For the accept step, which by convention uses the first uniform."""
-        return jnp.log(self.uniform[0])
+        return quick_log(self.uniform[0])
 
 
 class Clock(NamedTuple):

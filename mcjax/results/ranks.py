@@ -10,7 +10,7 @@ import numpy as np
 from mcjax.core.arrays import normal_quantile
 from mcjax.results.sums import folded_r_hat
 
-FEW_LAGS = 32  # up to here, products are quicker than a Fourier transform
+FEW_LAGS = 128  # up to here, products are quicker than a Fourier transform
 
 
 def r_hat_and_ess(draws: np.ndarray) -> tuple[float, float]:
@@ -54,13 +54,15 @@ def _ess(centred: np.ndarray, between: float) -> float:
         rho = 1 - (within * length / (length - 1) - products / flat.size) / (within + between)
         return np.append(1, rho[1 : 2 * max((length - 1) // 2, 1)]).reshape(-1, 2)
 
-    lags = range(min(FEW_LAGS, length))
-    pairs = correlations(
-        np.array([np.einsum("i,i", flat[lag * chains :], flat[: flat.size - lag * chains]) for lag in lags])
-    )
-    if length > FEW_LAGS and (pairs.sum(1) > 0).all():
+    products: list[float] = []
+    for lag in range(min(FEW_LAGS, length)):
+        products.append(flat[lag * chains :] @ flat[: flat.size - lag * chains])
+        if lag % 2 and products[-1] + products[-2] < -2 * between * flat.size:
+            break
+    else:
         size = 2 << length.bit_length()
-        pairs = correlations(np.fft.irfft((abs(np.fft.rfft(centred.T, size)) ** 2).sum(0), size)[:length])
+        products = np.fft.irfft((abs(np.fft.rfft(centred.T, size)) ** 2).sum(0), size)[:length].tolist()
+    pairs = correlations(np.array(products))
     sums = pairs.sum(1)
     end = np.append(np.flatnonzero(sums <= 0), len(sums) - 1)[0]
     last = pairs[end, 0] if sums[end] >= 0 else max(pairs[end, 0], 0)

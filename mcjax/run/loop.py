@@ -11,6 +11,7 @@ import numpy as np
 from mcjax.core import VERSION
 from mcjax.core.arrays import precision_of
 from mcjax.core.checks import whole_number
+from mcjax.core.devices import host_arithmetic
 from mcjax.results.outcome import Outcome
 from mcjax.results.result import Result
 from mcjax.results.verdict import judge
@@ -25,13 +26,13 @@ TURN_SECONDS = 0.2  # of work between calls of `go_on`
 LATE_WINDOW = 128  # steps between pooled adaptations after warm-up
 
 
-@np.errstate(all="ignore")
 def loop(plan: Plan, state: RunState, store: Store, go_on: Callable[[RunState], bool]) -> RunState:
-    state = decide(plan, state, store)
-    while not state.finished:
-        state = decide(plan, advance(plan, state, store), store)
-        if not go_on(state):
-            break
+    with host_arithmetic(plan.problem.target.size):
+        state = decide(plan, state, store)
+        while not state.finished:
+            state = decide(plan, advance(plan, state, store), store)
+            if not go_on(state):
+                break
     plan.stepper_at(state).tables.clear()
     return state
 
@@ -40,7 +41,11 @@ def advance(plan: Plan, state: RunState, store: Store) -> RunState:
     """A fraction of a second's steps, which end no later than the next decision."""
     stepper = plan.stepper_at(state)
     learning = stepper.observes and (state.warming or stepper.kernel.adapts_forever)
-    chunks = 1 if learning else max(int(TURN_SECONDS / (stepper.step_seconds * stepper.chunk)), 1)
+    chunks = (
+        1
+        if learning or not state.step
+        else max(int(TURN_SECONDS / (stepper.step_seconds * stepper.chunk)), 1)
+    )
     end = min(state.goal, _next_retuning(plan, state), (state.step // stepper.chunk + chunks) * stepper.chunk)
     if not state.warming:
         store.reserve((state.goal - state.warmup) // plan.settings.thin, state.draws)
@@ -82,7 +87,7 @@ class Run(NamedTuple):
     def begun(cls, plan: Plan, saver: Saver | None = None) -> "Run":
         """From the checkpoint if that holds this run, and otherwise from the start."""
         plan.verify()
-        with np.errstate(all="ignore"):
+        with host_arithmetic(plan.problem.target.size):
             if saver and saver.exists():
                 return cls(plan, *saver.restore())
             state = warmup.begin(plan, warmup.placed(plan, plan.peaks()))
@@ -107,7 +112,7 @@ class Run(NamedTuple):
 
     def outcome(self) -> Outcome:
         plan, state, store = self
-        with np.errstate(all="ignore"):
+        with host_arithmetic(plan.problem.target.size):
             evidence = stopping.running_evidence(plan, state)
             evidence = evidence if state.finished else stopping.ranked(plan, state, store, evidence)
             verdicts = judge(evidence)

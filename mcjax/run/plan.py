@@ -44,6 +44,7 @@ class Plan:
             if self.guess is None and exact is not None and not kernel.uses_guess:
                 self.guess = Gaussian(init, np.ones_like(init))
         self.problem = Problem(target, init, devices.local[0], exact, gradients=self.guess is None)
+        self._candidates: list[Kernel] = []
         self._steppers: dict[int, Stepper] = {}
 
     def asking(self, settings: Settings) -> "Plan":
@@ -71,7 +72,9 @@ class Plan:
     def kernels(self, peaks: Peaks) -> list[Kernel]:
         if self.kernel is not None:
             return [self.kernel]
-        return candidates(self.problem, peaks)[: 1 if self.problem.batched else None]
+        if not self._candidates:
+            self._candidates += candidates(self.problem, peaks)[: 1 if self.problem.batched else None]
+        return self._candidates
 
     def stepper(self, peaks: Peaks, choice: int) -> Stepper:
         if choice not in self._steppers:

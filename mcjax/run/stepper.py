@@ -34,7 +34,7 @@ CPU_ENTRIES, ACCELERATOR_ENTRIES = 2**16, 2**24  # of noise in a chunk
 CHUNK_COST = 2**22  # keeps a chunk short on a costly density; for each step of the kernel's `block_steps`
 VECTOR, WIDEST = 8, 128  # chains in a group on a CPU: those that fill a register, and the cache
 CORE_COST = 2**12  # of a step that is worth a core to itself
-THREAD_SECONDS = 2e-4  # less work than this is done sooner than another thread wakes
+THREAD_SECONDS = 2e-3  # less work than this is done sooner than threads can share it
 LATEST = 64  # draws
 
 
@@ -79,8 +79,9 @@ class Stepper:
             Program(_noise, kernel.noise_size(target), self.chunk),
         )
         self.tables: dict[int, tuple[int, Array]] = {}  # each group's latest, which short windows share
-        self.targets = {device: jax.device_put(problem.placed, device) for device in devices.local}
-        self.step_seconds = math.inf
+        self.targets = {device: jax.device_put(target, device) for device in devices.local[1:]}
+        self.targets[problem.device] = problem.placed
+        self.step_seconds = 1e-8 * target.cost * chains / kernel.block_steps  # until it is measured
 
     def prepare(self, tuning: PyTree, chains: State) -> None:
         """Start compiling, and learn what is recorded."""

@@ -9,8 +9,8 @@ from jax import Array
 
 from mcjax.core.programs import Program
 
-STEPS = 25
-LEVEL = 1e-5  # a climb ends when a whole step promises no more than this
+FACTORS = np.array([1, 0.3, 3, 0.08, 10, 0.6, 1.6, 0.02])  # on the length of a step
+LEVEL = 1e-3  # a climb ends when a whole step promises no more than this
 
 
 class Bfgs:
@@ -40,14 +40,11 @@ class LimitedBfgs:
         )
 
     def direction(self, gradient: np.ndarray, step: Any = None, fall: Any = None) -> np.ndarray:
-        if step is not None and not step.any():
-            return self.last
         self.at = self.at if step is None else self.at + step / self.widths
         found, self.memory = self.update(-gradient * self.widths, self.memory or self.fresh, self.at)
         found = -np.asarray(found) * self.widths
         uphill = np.vecdot(found, gradient)[:, None] > 0
-        self.last: np.ndarray = np.where(uphill, found, gradient * self.widths**2)
-        return self.last
+        return np.where(uphill, found, gradient * self.widths**2)
 
 
 def _optax() -> Any:
@@ -60,31 +57,36 @@ def _limited_update(downhill: Array, memory: Any, at: Array) -> tuple[Array, Any
     return jax.vmap(_optax().update)(downhill, memory, at)
 
 
-def climb(slopes: Callable, points: np.ndarray, guide: Bfgs | LimitedBfgs) -> tuple[np.ndarray, ...]:
+def climb(
+    slopes: Callable, points: np.ndarray, guide: Bfgs | LimitedBfgs, steps: int, room: int
+) -> tuple[np.ndarray, ...]:
     """Higher points, their heights, and the squared whitened gradient at the start.
 
-    `slopes(positions, rows)` gives the height and gradient at a new position for each of these rows.
+    `slopes(positions, rows)` gives the height and gradient at new positions for these rows. A call costs about
+    the same for up to `room` of them, which are spent on trying several lengths of step at once.
     """
     rows, points, length = np.arange(len(points)), points.copy(), np.ones(len(points))
     value, gradient = slopes(points, rows)
     direction = guide.direction(gradient)
     steepness = promised = np.vecdot(direction, gradient)
-    for _ in range(STEPS):
-        tried, new_value, new_gradient = points.copy(), value.copy(), gradient.copy()
-        tried[rows] += length[rows, None] * direction[rows]
-        new_value[rows], new_gradient[rows] = slopes(tried[rows], rows)
-        better = new_value > value + 1e-4 * length * promised
-        still_steep = np.vecdot(direction, new_gradient) > 0.3 * promised
-        length = np.where(better, np.where(still_steep, 2 * length, np.minimum(3 * length, 1)), length / 5)
-        failed = ~better
-        tried[failed], new_value[failed], new_gradient[failed] = (
-            points[failed],
-            value[failed],
-            gradient[failed],
-        )
-        direction = guide.direction(new_gradient, tried - points, gradient - new_gradient)
-        points, value, gradient = tried, new_value, new_gradient
-        promised = np.vecdot(direction, gradient)
-        if not len(rows := np.flatnonzero(length * promised > LEVEL)):
+    for _ in range(steps):
+        factors = FACTORS[: max(room // len(rows), 1)]
+        lengths, count = length[rows, None] * factors, len(factors)
+        strides = (lengths[..., None] * direction[rows, None]).reshape(-1, points.shape[1])
+        owners = rows.repeat(count)
+        values, gradients = slopes(points[owners] + strides, owners)
+        best = values.reshape(-1, count).argmax(1) + np.arange(0, len(owners), count)
+        taken = lengths.ravel()[best]
+        better = values[best] > value[rows] + 1e-4 * taken * promised[rows]
+        still_steep = np.vecdot(direction[rows], gradients[best]) > 0.3 * promised[rows]
+        longer = np.where(still_steep, 2 * taken, np.minimum(3 * taken, 1))
+        length[rows] = np.where(better, longer, length[rows] * factors.min() / 5)
+        if better.any():
+            rows, best, (step, fall) = rows[better], best[better], np.zeros((2, *points.shape))
+            step[rows], fall[rows] = strides[best], gradient[rows] - gradients[best]
+            points, value[rows], gradient[rows] = points + step, values[best], gradients[best]
+            direction = guide.direction(gradient, step, fall)
+            promised = np.vecdot(direction, gradient)
+        if not len(rows := np.nonzero(length * promised > LEVEL)[0]):
             break
     return points, value, steepness

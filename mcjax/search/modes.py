@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from mcjax.core.devices import host_arithmetic
 from mcjax.core.gaussian import Gaussian
 from mcjax.core.noise import SEARCH_STREAM, key_words
 from mcjax.search.climbing import Bfgs, LimitedBfgs, climb
@@ -18,7 +19,11 @@ from mcjax.target.precision import coarseness, precision_complaint
 
 DENSE_SIZE = 150  # larger Hessians cost more than they save
 CYCLES, CYCLES_ONCE_FOUND = 12, 4
-TRIES, FEW_TRIES = 20, 5  # at measuring a width
+STEPS, FEW_STEPS = 25, 10  # of a climb; fewer while several searches may yet prove to be on one hill
+TRIES, FEW_TRIES = 20, 3  # at measuring a width
+HILL_SHARES = np.array(
+    [0.003, 0.02, 0.1, 0.25, 0.45, 0.65, 0.85]
+)  # of the way, at which a valley is looked for
 NEGLIGIBLE = 15.0  # a mode is left out only if Laplace gives it under exp(-15) of the heaviest one's mass
 # Searches start in opposite pairs: at these distances in the user's units, or in widths of the target.
 ABSOLUTE = np.array([0, 1, 0, 2, 0, 4, 0, 0])
@@ -49,6 +54,15 @@ class Peaks(NamedTuple):
             raise ValueError(complaint)
 
 
+class Surroundings(NamedTuple):
+    """The density about each of some points."""
+
+    widths: np.ndarray
+    factor: np.ndarray  # of the inverse Hessian; for a large target, the widths again
+    log_volume: np.ndarray  # of the factor, over that of the widths
+    concave: np.ndarray
+
+
 def search(problem: Problem, seed: int, starts: np.ndarray | None = None) -> Peaks:
     """Search from the problem's start and around it, or else from each row of `starts`."""
     size, leading = problem.target.size, problem.init.shape[:-1]
@@ -56,12 +70,13 @@ def search(problem: Problem, seed: int, starts: np.ndarray | None = None) -> Pea
     sets = np.arange(len(origins)) * problem.batched
     count = _search_count(problem) if starts is None else 1
     absolute, relative = _offsets(np.random.default_rng(key_words(seed, SEARCH_STREAM)[0]), count, size)
-    with np.errstate(all="ignore"):
-        levels, ones = heights(problem, origins, sets), np.ones(origins.shape)
-        widths = axis_widths(problem, origins, sets, levels, ones, np.full(len(sets), TRIES))
-        offsets = (absolute + relative * widths[:, None]).reshape(-1, size)
-        origins, owners, widths = (np.repeat(part, count, 0) for part in (origins, sets, widths))
-        peaks = _searched(problem, owners, widths, *toward(problem, origins, owners, offsets, -np.inf))
+    with host_arithmetic(size):
+        levels, tries = heights(problem, origins, sets), np.full(len(sets), TRIES)
+        around = _measured(problem, origins.astype(float), sets, levels, np.ones(origins.shape), tries)
+        offsets = (absolute + relative * around.widths[:, None]).reshape(-1, size)
+        origins, owners, *shared = (np.repeat(part, count, 0) for part in (origins, sets, *around))
+        points, values = toward(problem, origins, owners, offsets, -np.inf)
+        peaks = _searched(problem, owners, points, values, Surroundings(*shared), ~offsets.any(1))
         return _heaviest_first(Peaks(*(part.reshape(*leading, -1, *part.shape[1:]) for part in peaks)))
 
 
@@ -85,58 +100,93 @@ def _short_climb(size: int) -> float:
     return 2.0 * size + 20
 
 
-def _searched(problem: Problem, owners: Any, widths: Any, points: Any, values: Any) -> Peaks:
+def _measured(
+    problem: Problem, points: Any, owners: Any, values: Any, guess: Any, tries: Any
+) -> Surroundings:
+    widths = axis_widths(problem, points, owners, values, guess, tries)
+    if problem.target.size <= DENSE_SIZE:
+        return Surroundings(widths, *whitening(problem, points, owners, widths))
+    return Surroundings(widths, widths, np.zeros(len(points)), np.zeros(len(points), bool))
+
+
+def _searched(
+    problem: Problem, owners: Any, points: Any, values: Any, around: Surroundings, own: Any
+) -> Peaks:
+    """At first, only the searches marked `own` have surroundings that were measured where they are."""
     (count, size), rows = points.shape, np.arange(len(points))
-    axes = np.eye(size, dtype=points.dtype) if size <= DENSE_SIZE else np.ones(size, points.dtype)
-    flags = np.zeros((3, count), bool)
-    best = Peaks(points.copy(), np.stack([axes] * count), *np.full((2, count), -np.inf), *flags)
+    masses, flags = np.full((2, count), -np.inf), np.zeros((3, count), bool)
+    best = Peaks(points.copy(), _axes(np.ones_like(points)), *masses, *flags)
     points, found = points.astype(float), np.zeros(owners.max() + 1, bool)
-    for cycle in range(CYCLES):
-        # Walls and steps need many tries. A search that has lost its way would waste them all.
-        tries = np.where(found[owners] | (cycle == 0), FEW_TRIES, TRIES)
-        widths = axis_widths(problem, points, owners, values, widths, tries)
-        peaks, points, values = _cycle(problem, points, owners, values, widths)
+    for cycle in range(1, CYCLES + 1):
+        steps = FEW_STEPS if len(rows) > len(found) and cycle < CYCLES_ONCE_FOUND else STEPS
+        peaks, points, values = _climbed(problem, points, owners, values, around, own, steps)
         # By mass and not by height, or the search would end in the neck of a funnel.
         better = peaks.log_mass > best.log_mass[rows] + np.where(peaks.arrived, -3, _short_climb(size))
         for kept, new in zip(best, peaks, strict=True):
             kept[rows[better]] = new[better]
         found[owners[best.is_mode[rows]]] = True
-        going = ~peaks.arrived & (cycle + 1 < np.where(found[owners], CYCLES_ONCE_FOUND, CYCLES))
-        going &= ~_repeats(points, values, owners, widths, going, best.is_mode[rows])
+        going = ~peaks.arrived & (cycle < np.where(found[owners], CYCLES_ONCE_FOUND, CYCLES))
+        source = np.arange(len(rows))
+        if going.any() and len(rows) > len(found):
+            source, going = _one_for_each_hill(problem, points, values, owners, going)
         if not going.any():
             break
-        rows, owners, points, values, widths = (
-            part[going] for part in (rows, owners, points, values, widths)
+        rows, owners, source, own = rows[going], owners[going], source[going], True
+        points, values = points[source], values[source]
+        # Walls and steps need many tries. A search that has lost its way would waste them all.
+        tries = np.where(
+            found[owners] | (values < values[_highest(values, owners)] - NEGLIGIBLE), FEW_TRIES, TRIES
         )
+        around = _measured(problem, points, owners, values, around.widths[source], tries)
     return best
 
 
-def _cycle(problem: Problem, points: Any, owners: Any, values: Any, widths: Any) -> tuple[Peaks, Any, Any]:
-    """What each point stands for, and the higher points from which to go on, with their heights."""
-    if problem.target.size <= DENSE_SIZE:
-        factors, log_volume, concave = whitening(problem, points, owners, widths)
-        axes, guide = widths[..., None] * np.eye(points.shape[1]), Bfgs(factors)
-    else:
-        factors, log_volume, concave = widths, 0.0, np.zeros(len(points), bool)
-        axes, guide = widths, LimitedBfgs(widths)  # type: ignore[assignment]
-    higher, tops, steepness = climb(
-        lambda at, rows: slopes(problem, at, owners[rows], widths[rows]), points, guide
-    )
-    is_mode = concave & (steepness < 0.05)
-    log_mass = values + np.log(widths).sum(1) + np.where(is_mode, log_volume, 0)
-    arrived = is_mode | (abs(higher - points) < 0.1 * widths).all(1)
-    mean, factors = np.where(is_mode[:, None], higher, points), np.where(is_mode, factors.T, axes.T).T
-    return Peaks(mean, factors, values, log_mass, arrived, is_mode, arrived), higher, tops
+def _axes(widths: np.ndarray) -> np.ndarray:
+    size = widths.shape[1]
+    return widths[..., None] * np.eye(size, dtype=widths.dtype) if size <= DENSE_SIZE else widths
 
 
-def _repeats(points: Any, values: Any, owners: Any, widths: Any, going: Any, settled: Any) -> np.ndarray:
-    """Which searches have come to the very point of another that will go on, or that has found a mode there."""
+def _highest(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """For each search, the highest of its data set's."""
     order = np.lexsort([-values, owners])
-    near = abs(np.diff(points[order], axis=0)) < 0.02 * np.minimum(widths[order[1:]], widths[order[:-1]])
-    same = near.all(1) & (np.diff(values[order]) > -1e-3) & (np.diff(owners[order]) == 0)
-    repeats = np.zeros(len(points), bool)
-    repeats[order[1:]] = same & (going | settled)[order[:-1]]
-    return repeats
+    return order[np.searchsorted(owners[order], owners)]
+
+
+def _climbed(
+    problem: Problem, points: Any, owners: Any, values: Any, around: Surroundings, own: Any, steps: int
+) -> tuple[Peaks, Any, Any]:
+    """What each point stands for, and the higher points from which to go on, with their heights."""
+    widths, factor, log_volume, concave = around
+    guide = Bfgs(factor) if factor.ndim == 3 else LimitedBfgs(widths)
+    room = problem.rows * (1 + np.count_nonzero(np.diff(owners))) if problem.differentiable else 1
+    higher, tops, steepness = climb(
+        lambda at, rows: slopes(problem, at, owners[rows], widths[rows]), points, guide, steps, room
+    )
+    is_mode = own & concave & (steepness < 0.05)
+    log_mass = values + np.log(widths).sum(1) + np.where(is_mode, log_volume, 0)
+    arrived = is_mode | own & (abs(higher - points) < 0.1 * widths).all(1)
+    mean, factor = np.where(is_mode[:, None], higher, points), np.where(is_mode, factor.T, _axes(widths).T).T
+    return (
+        Peaks(mean, factor, values, np.where(own, log_mass, -np.inf), arrived, is_mode, arrived),
+        higher,
+        tops,
+    )
+
+
+def _one_for_each_hill(problem: Problem, points: Any, values: Any, owners: Any, going: Any) -> tuple:
+    """Where each search goes on from, and whether it does.
+
+    Searches with no valley between them and their data set's highest would all end at one point. So the first
+    of them goes on from the highest point, unless one that has arrived there makes even that needless.
+    """
+    highest = _highest(values, owners)
+    line = points[:, None] + HILL_SHARES[:, None] * (points[highest] - points)[:, None]
+    along = heights(problem, line.reshape(-1, points.shape[1]), owners.repeat(len(HILL_SHARES)))
+    path = np.column_stack([values, along.reshape(len(points), -1), values[highest]])
+    same = (np.diff(path) > -0.01).all(1)
+    first = np.zeros_like(same)
+    first[np.flatnonzero(same)[np.unique(owners[same], return_index=True)[1]]] = True
+    return np.where(first, highest, np.arange(len(points))), np.where(same, first & going[highest], going)
 
 
 def _heaviest_first(peaks: Peaks) -> Peaks:

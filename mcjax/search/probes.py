@@ -20,7 +20,7 @@ def slopes(problem: Problem, points: np.ndarray, owners: np.ndarray, widths: np.
     if gradients is None:
         gradients = _differences(problem, lambda at, rows: heights(problem, at, owners[rows]), points, widths)
         gradients /= widths
-    return _finite(values), np.where(np.isfinite(gradients), gradients, 0).astype(float)
+    return _finite(values), np.where(np.isfinite(gradients), gradients, np.float64(0))
 
 
 def toward(
@@ -84,7 +84,7 @@ def whitening(problem: Problem, points: np.ndarray, owners: np.ndarray, widths: 
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values, -np.inf).astype(float)
+    return np.where(values < np.inf, values, np.float64(-np.inf))
 
 
 def _differences(problem: Problem, function: Callable, points: np.ndarray, widths: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from mcjax.core.pytree import named_leaves
 from mcjax.core.tracing import NO_GRADIENT
 from mcjax.target.density import Target, each_data_set
 
-CALL_COST = 2**16  # numbers that a CPU computes in about the time that a call takes
+CALL_COST = 2**15  # numbers that a CPU computes in about the time that a call takes
 LEAST_ROWS, MOST_ROWS, ACCELERATOR_ROWS = 8, 256, 1024  # positions in a call
 
 
@@ -69,11 +69,13 @@ class Problem:
             rows = padded[..., number * self.rows : (number + 1) * self.rows, :]
             return list(map(np.asarray, program(self.placed, rows, device=self.device)[: 1 + gradients]))
 
-        heavy = calls * self.rows * self.target.cost > 16 * CALL_COST and not self.batched
-        found = in_threads(call, calls, cores() if heavy else 1)
-        values, *slopes = (
-            np.concatenate(parts, self.batched * 1)[places] for parts in zip(*found, strict=True)
-        )
+        if calls == 1:
+            whole = call(0)
+        else:
+            heavy = calls * self.rows * self.target.cost > 16 * CALL_COST and not self.batched
+            found = in_threads(call, calls, cores() if heavy else 1)
+            whole = [np.concatenate(parts, int(self.batched)) for parts in zip(*found, strict=True)]
+        values, *slopes = (part[places] for part in whole)
         return values, slopes[0] if slopes else None
 
     def at_rows(self, rows: np.ndarray) -> tuple[Any, Any]:
