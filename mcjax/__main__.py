@@ -1,5 +1,3 @@
-import sys
+from mcjax.cli import command
 
-from mcjax.cli import main
-
-sys.exit(main())
+command()

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from mcjax.censored import density, joint, posterior
+from mcjax.censored import density, joint, posterior, surface
 from mcjax.censored.checks import checks
 from mcjax.censored.estimation import climb, climb_condensed, describe
 from mcjax.censored.models import Model
@@ -51,6 +51,11 @@ def fit_all(studies: Sequence[Study], settings: Settings) -> list[Fit]:
 
 
 def _fits(studies: Sequence[Study], settings: Settings) -> list[Fit]:
+    if any(
+        sum(margin.usable and not margin.exact[:-1].all() for margin in study.margins) > 1
+        for study in studies
+    ):
+        surface.prepare(["interval", "cell"])
     _fit_columns(studies)
     _fit_pairs(studies, settings.two_step)
     pairs = [pair for study in studies for pair in study.pairs.values() if pair.status in ("ok", "boundary")]

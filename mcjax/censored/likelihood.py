@@ -17,7 +17,7 @@ from mcjax.special.quadrant import grid_probabilities, quadrant
 from mcjax.special.rectangle import Rectangle, log_probability
 from mcjax.special.slopes import with_derivatives
 
-QUICK_ERROR = 1e-14  # in float64
+QUICK_ERROR, LEAST_QUICK = 1e-14, 1e-5  # in float64: its error, and the least probability that it serves
 
 
 def point_term(x: Array) -> Array:
@@ -40,16 +40,20 @@ def mixed_term(x: Array, y_low: Array, y_high: Array, rho: Array) -> Array:
     return point_term(x) + interval_term(*(residual(bounded(y), x, rho) * over_sd for y in (y_low, y_high)))
 
 
-def cell_term(x_low: Array, x_high: Array, y_low: Array, y_high: Array, rho: Array) -> Array:
+def cell_term(
+    x_low: Array, x_high: Array, y_low: Array, y_high: Array, rho: Array, value: Array | None = None
+) -> Array:
+    """Given the term's `value`, this only adds its derivatives."""
     box, proper, otherwise = regular(Rectangle(x_low, x_high, y_low, y_high, rho))
-    value = _cells(Rectangle(*(lax.stop_gradient(part).ravel() for part in box))).reshape(proper.shape)
+    if value is None:
+        value = _cells(Rectangle(*(lax.stop_gradient(part).ravel() for part in box))).reshape(proper.shape)
     return jnp.where(proper, with_derivatives(value, value + box.depth(), box), otherwise)
 
 
 @lanewise
 def _cells(box: Rectangle) -> Array:
     quick = quick_cells(*box)
-    return mend(jnp.log(quick), quick < (1e-5 if is_double(quick) else 0.1), log_probability, box)
+    return mend(jnp.log(quick), quick < (LEAST_QUICK if is_double(quick) else 0.1), log_probability, box)
 
 
 def quick_cells(x_low: Array, x_high: Array, y_low: Array, y_high: Array, rho: Array) -> Array:

@@ -4,15 +4,20 @@ JAX differentiates each term in its own edges, on blocks of a fixed length, and 
 So one compiled program for each kind of term serves data of every shape.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from mcjax.censored.likelihood import LEAST_QUICK, quick_cells
 from mcjax.censored.models import KINDS, Model, Terms, padded, stacked
 from mcjax.core.programs import Program
+from mcjax.special.bivariate import regular
+from mcjax.special.rectangle import Rectangle, log_probability
 
 SHORT, LONG = 256, 8192  # block lengths; the long one is compiled only for data that repay it
 PIECE = 1 << 22  # design entries handled at a time
@@ -20,6 +25,8 @@ PIECE = 1 << 22  # design entries handled at a time
 
 def _block(kind: str, inputs: Array) -> Array:
     function, _, correlated = KINDS[kind]
+    if kind == "cell":
+        function, inputs = partial(function, value=inputs[-1]), inputs[:-1]
 
     def gradient(*rows: Array) -> tuple[tuple[Array, ...], Array]:
         value, back = jax.vjp(
@@ -36,18 +43,42 @@ def _block(kind: str, inputs: Array) -> Array:
     )
 
 
-_PROGRAMS = {kind: Program(_block, kind) for kind in KINDS}
+def _cell_values(accurate: bool, inputs: Array) -> Array:
+    box = regular(Rectangle(*inputs[:4], jnp.tanh(inputs[4])))[0]  # type: ignore[call-arg]
+    return (log_probability(box) if accurate else jnp.log(quick_cells(*box)))[None]
+
+
+_BLOCKS = {kind: Program(_block, kind) for kind in KINDS}
+_QUICK, _ACCURATE = Program(_cell_values, False), Program(_cell_values, True)
 
 
 def term_derivatives(kind: str, inputs: np.ndarray) -> np.ndarray:
     """For each row of edges (then atanh(rho), if the kind has it): the value, gradient and flat Hessian."""
+    if kind == "cell":  # valued apart, since the accurate routine is slow to compile and seldom needed
+        values = _in_blocks(_QUICK, inputs)
+        if (small := ~(values[:, 0] >= math.log(LEAST_QUICK))).any():
+            values[small] = _in_blocks(_ACCURATE, inputs[small])
+        inputs = np.hstack([inputs, values])
+    return _in_blocks(_BLOCKS[kind], inputs)
+
+
+def prepare(kinds: Iterable[str]) -> None:
+    """Start compiling what these kinds of term need, side by side."""
+    with jax.enable_x64(True):
+        for kind in kinds:
+            _, edges, correlated = KINDS[kind]
+            _BLOCKS[kind].prepare(np.zeros((edges + correlated + (kind == "cell"), SHORT)))
+            if kind == "cell":
+                _QUICK.prepare(np.zeros((5, SHORT)))
+
+
+def _in_blocks(program: Program, inputs: np.ndarray) -> np.ndarray:
     count, width = inputs.shape
     length = SHORT if count < 8 * LONG else LONG
     filler = np.broadcast_to(np.arange(width) / 2 - 1, (-count % length, width))
     blocks = np.concatenate([inputs, filler]).reshape(-1, length, width).mT.copy()
     with jax.enable_x64(True):
-        found = list(map(_PROGRAMS[kind], blocks))
-        return np.concatenate([np.asarray(block).T for block in found])[:count]
+        return np.concatenate([np.asarray(block).T for block in list(map(program, blocks))])[:count]
 
 
 class Surface:

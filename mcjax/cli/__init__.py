@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -40,6 +41,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _say("error", "interrupted")
         return INTERRUPTED
+
+
+def command() -> None:
+    """`main` in a process of its own. Collecting garbage there would take a fifth of the time, and free little."""
+    gc.disable()
+    status = main()
+    gc.freeze()  # or it would all be collected at exit
+    sys.exit(status)
 
 
 def _say(level: str, message: object) -> None:

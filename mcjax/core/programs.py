@@ -42,9 +42,9 @@ class Program:
         executable, leaves = self._bound(arguments, device)
         return executable.run(leaves)
 
-    def prepare(self, *arguments: Any, device: Any = None) -> PyTree:
-        """Start compiling on another thread, and return the shapes of the output."""
-        return self._bound(arguments, device)[0].output
+    def prepare(self, *arguments: Any, device: Any = None) -> "Executable":
+        """Start compiling, on another thread."""
+        return self._bound(arguments, device)[0]
 
     def _bound(self, arguments: tuple, device: Any) -> tuple["Executable", list]:
         leaves, device = jax.tree.leaves(arguments), device or default_device()
@@ -89,7 +89,7 @@ class Executable:
         self.takes_turns = bool(
             re.search(r'@lapack_.*num_batch_dims = "[1-9]|stablehlo\.fft', lowered.as_text())
         )
-        self.compiled = _compilers(os.getpid()).submit(lowered.compile, OPTIONS)
+        self.compiled = _compilers(os.getpid()).submit(_compile, lowered)
 
     def is_orphan(self) -> bool:
         return any(source() is None for source in self.sources)
@@ -99,6 +99,13 @@ class Executable:
             return self.compiled.result()(*leaves)
         with _pool_turn:
             return jax.block_until_ready(self.compiled.result()(*leaves))
+
+
+def _compile(lowered: Any) -> Callable[..., Any]:
+    try:  # XLA's older code generator, while it lasts, takes a third less time and gives code as fast
+        return lowered.compile(OPTIONS | {"xla_cpu_use_fusion_emitters": False})
+    except jax.errors.JaxRuntimeError:
+        return lowered.compile(OPTIONS)
 
 
 @cache

@@ -16,7 +16,7 @@ LARGE = 200  # beyond here, a walk cannot learn its covariance
 FEW_INTEGERS = 4
 
 
-def candidates(problem: Problem, peaks: Peaks) -> list[Kernel]:
+def candidates(problem: Problem, peaks: Peaks | None) -> list[Kernel]:
     layout = problem.target.layout
     integers = [variable.name for variable in layout.variables if variable.integer is not None]
     reals = [name for name in layout.names if name not in integers]
@@ -31,7 +31,7 @@ def candidates(problem: Problem, peaks: Peaks) -> list[Kernel]:
             if layout.size <= SMALL and layout.integers.sum() <= FEW_INTEGERS
             else [parts, joint[0]]
         )
-    if jump := _mode_jump(problem, peaks):
+    if jump := peaks and _mode_jump(problem, peaks):
         return [cycle(jump, adaptive_metropolis()), parallel_tempering()]
     if not problem.differentiable:
         return joint

@@ -10,6 +10,7 @@ import numpy as np
 from mcjax.core.checks import check_room
 from mcjax.core.devices import Devices
 from mcjax.core.gaussian import Gaussian
+from mcjax.core.state import State
 from mcjax.kernels.base import Kernel
 from mcjax.run.default import candidates
 from mcjax.run.settings import Settings
@@ -17,7 +18,7 @@ from mcjax.run.state import RunState
 from mcjax.run.stepper import Stepper
 from mcjax.run.store import Store
 from mcjax.run.tuner import Tuner
-from mcjax.search.modes import Peaks, search
+from mcjax.search.modes import DENSE_SIZE, Peaks, search
 from mcjax.search.problem import Problem
 from mcjax.search.starts import lone_peak
 from mcjax.target.density import Target
@@ -52,6 +53,19 @@ class Plan:
         plan = copy.copy(self)
         plan.settings = settings
         return plan
+
+    def compile_ahead(self) -> None:
+        """While the density compiles, start on the scan of the kernel that will run unless there are two modes."""
+        problem, size = self.problem, self.problem.target.size
+        if problem.batched or not problem.is_compiling():
+            return
+        kernel = self.kernel or candidates(problem, None)[0]
+        stepper = Stepper(problem, kernel, self.settings, Devices([problem.device]), self.stream)
+        zeros = np.zeros((size, self.settings.chains), problem.init.dtype)
+        known = kernel.known_state(State(zeros, zeros[0], zeros if problem.differentiable else None))
+        if known and stepper.tuner.on_host and len(self.devices.all) == 1:
+            unit = Gaussian(problem.init, np.eye(size) if size <= DENSE_SIZE else np.ones(size))
+            stepper.prepare(stepper.tuner.tune(problem.target, self.guess or unit), known)
 
     def verify(self) -> None:
         if self.kernel is None:

@@ -84,6 +84,7 @@ def sample(
     count = (CPU_CHAINS if where.on_cpu else ACCELERATOR_CHAINS) if chains is None else chains
     settings = Settings(count, warmup, draws, ess, max_draws, thin, where.shared_seed(seed), moments_only)
     plan = Plan(fixed(given), free, exact, kernel, settings, where)
+    plan.compile_ahead()
     plan.problem.check_start()
     with nullcontext() if checkpoint is None else Checkpoint(checkpoint, checkpoint_every, where) as folder:
         saver = None

@@ -86,9 +86,11 @@ class Stepper:
     def prepare(self, tuning: PyTree, chains: State) -> None:
         """Start compiling, and learn what is recorded."""
         members, device = self._members(0), self.problem.device
-        table = self.noise.prepare(self.table_words[..., members, :], device=device)
+        table = self.noise.prepare(self.table_words[..., members, :], device=device).output
         arguments = _taken(chains, members), table, self._step_words(members), np.zeros(5, np.uint32)
-        self.record: Record = self.scan.prepare(self._sampler(tuning, device), *arguments, device=device)[2]
+        self.record: Record = self.scan.prepare(
+            self._sampler(tuning, device), *arguments, device=device
+        ).output[2]
 
     @cached_property
     def labels(self) -> tuple[list[str], np.ndarray]:

@@ -1,6 +1,5 @@
 """A traced target with its start, and its density as a NumPy function."""
 
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -25,26 +24,20 @@ class Problem:
     ) -> None:
         """`exact` holds a start for each chain. Without `gradients`, none is compiled unless a kernel takes it."""
         self.target, self.init, self.device, self.exact = target, init, device, exact
-        self.batched, self.wants_gradients = init.ndim == 2, gradients
+        self.batched = init.ndim == 2
         self.placed = jax.device_put(target, device)
         rows = CALL_COST // target.cost if device.platform == "cpu" else ACCELERATOR_ROWS
         most = 2 * LEAST_ROWS if self.batched else MOST_ROWS if device.platform == "cpu" else rows
         self.rows = int(np.clip(1 << rows.bit_length() >> 1, LEAST_ROWS, most))
+        self._example = self.placed, np.zeros((*init.shape[:-1], self.rows, target.size), init.dtype)
+        self._program, self.differentiable = Program(_at_rows, gradients), gradients
+        try:
+            self._program.prepare(*self._example, device=device)
+        except NO_GRADIENT:  # any other fault shows again when the values alone are traced
+            self._program, self.differentiable = Program(_at_rows, False), False
 
-    @cached_property
-    def _program(self) -> tuple[Program, bool]:
-        rows = np.zeros((*self.init.shape[:-1], self.rows, self.target.size), self.init.dtype)
-        if self.wants_gradients:
-            try:
-                (program := Program(_at_rows, True)).prepare(self.placed, rows, device=self.device)
-                return program, True
-            except NO_GRADIENT:
-                pass
-        return Program(_at_rows, False), False
-
-    @property
-    def differentiable(self) -> bool:
-        return self._program[1]
+    def is_compiling(self) -> bool:
+        return not self._program.prepare(*self._example, device=self.device).compiled.done()
 
     def first_data_set(self) -> tuple[Target, np.ndarray]:
         if not self.batched:
@@ -60,7 +53,7 @@ class Problem:
             places = owners, np.empty(count, int)
             places[1][order] = np.arange(count) - np.searchsorted(owners[order], owners[order])
             count = places[1].max() + 1
-        calls, program = -(-count // self.rows), self._program[0]
+        calls, program = -(-count // self.rows), self._program
         # Spare rows hold the start, as a user's callback may refuse other points.
         padded = np.repeat(self.init[..., None, :], calls * self.rows, -2)
         padded[places] = points
