@@ -4,9 +4,7 @@ For a normal target, the S that solves S Cov(gradient) S = Cov(position) is the 
 few as d + 1 points anywhere. It is held as a diagonal and then stretches along a few, or all, directions.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array, lax
 
@@ -26,33 +24,35 @@ class Metric(NamedTuple):
     variances: Array  # along them, once `sd` is divided out
     dense: Array  # whether directions past the low rank are in use
 
-    def _power(self, power: float, vector: Array) -> Array:
+    def _times_power(self, power: float, vector: Array, before: Any = 1.0, after: Any = 1.0) -> Array:
+        """Apply a power of the stretches, between two scalings."""
+        if 0 < len(self.variances) <= ALWAYS_DENSE:  # XLA forms the matrix once, outside the loop over steps
+            rows = self.directions * self.variances[:, None] ** (power / 2)
+            return times(matmul((rows * after).T, rows * before), vector)
+
         def along(rank: int) -> Array:
             rows = self.directions[:rank]
             return vector + times(rows.T, (self.variances[:rank] ** power - 1) * times(rows, vector))
 
-        if len(self.variances) <= ALWAYS_DENSE:
-            return along(ALWAYS_DENSE) if len(self.variances) else vector
-        return lax.cond(self.dense, lambda: along(len(self.variances)), lambda: along(LOW_RANK))
+        vector = before * vector
+        if not len(self.variances):
+            return after * vector
+        return after * lax.cond(self.dense, lambda: along(len(self.variances)), lambda: along(LOW_RANK))
 
     def colour(self, white: Array) -> Array:
         """F white, where F F' is the covariance."""
-        return self.sd * self._power(0.5, white)
+        return self._times_power(0.5, white, after=self.sd)
 
     def whiten(self, offset: Array) -> Array:
         """The inverse of `colour`."""
-        return self._power(-0.5, offset / self.sd)
+        return self._times_power(-0.5, offset, before=1 / self.sd)
 
     def whiten_gradient(self, gradient: Array) -> Array:
         """F' gradient."""
-        return self._power(0.5, self.sd * gradient)
+        return self._times_power(0.5, gradient, before=self.sd)
 
-    def covariance_product(self) -> Callable[[Array], Array]:
-        """For repeated use. A small matrix is worth forming, as it halves the products."""
-        if not 0 < len(self.variances) <= ALWAYS_DENSE:
-            return lambda gradient: self.sd * self._power(1, self.sd * gradient)
-        rows = self.directions * self.sd
-        return partial(times, matmul(rows.T * self.variances, rows))
+    def covariance_times(self, gradient: Array) -> Array:
+        return self._times_power(1, gradient, self.sd, self.sd)
 
 
 class Scatter(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcjax.censored.fitting import Method, Settings, fit_all
+from mcjax.censored.fitting import FitSettings, Method, fit_all
 from mcjax.censored.joint import check_size
 from mcjax.censored.margins import Rows, distinct
 from mcjax.censored.reading import Column, CountTable, Dataset, Kind, describe_axis, read_data, read_table
@@ -38,7 +38,7 @@ def fit_table(
         seed: fixes the draws. Without one, a seed is drawn and recorded.
         progress: whether to show a bar; by default, on long runs in a terminal.
     """
-    settings = Settings(method, two_step, False, ess, seed, progress)
+    settings = FitSettings(method, two_step, False, ess, seed, progress)
     table = read_table(counts, row_cuts, column_cuts)
     return fit_all([_table_study(_table_columns(table), table.counts, table.notes)], settings)[0]
 
@@ -54,7 +54,7 @@ def fit_tables(
     progress: bool | None = None,
 ) -> Fits:
     """`fit_table` for each of a stack of tables with the same cuts. Each has its own status."""
-    settings = Settings(method, ess=ess, seed=seed, progress=progress)
+    settings = FitSettings(method, ess=ess, seed=seed, progress=progress)
     stack = np.asarray(stacked_counts, float)
     if stack.ndim != 3 or not stack.size:
         raise ValueError(f"stacked_counts must have shape (tables, rows, columns), not {stack.shape}")
@@ -93,7 +93,7 @@ def correlate(
         seed: fixes the draws. Without one, a seed is drawn and recorded.
         progress: whether to show a bar; by default, on long runs in a terminal.
     """
-    settings = Settings(method, two_step, joint, ess, seed, progress)
+    settings = FitSettings(method, two_step, joint, ess, seed, progress)
     dataset = read_data(data, kinds, weights=weights, by=by, covariates=covariates)
     if joint:
         check_size(len(dataset.columns), dataset.weights)

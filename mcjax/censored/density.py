@@ -28,7 +28,7 @@ TOLERANCE = 0.01  # on the bound of the log density's error, which is some fifty
 NEGLIGIBLE = 12  # a fall from the peak, beyond one for each parameter, that leaves about 1e-6 of the mass
 
 
-class Grid(NamedTuple):
+class CountGrid(NamedTuple):
     counts: Any
     design: tuple[Any, Any]  # of the cuts down the rows and across the columns
     offset: tuple[Any, Any]
@@ -48,7 +48,7 @@ class Posterior(NamedTuple):
     floors: Any  # where the prior of each 1 / sd fades; 0 for other parameters
     powers: Any
     terms: dict[str, Terms]
-    grid: Grid | None
+    grid: CountGrid | None
     above: Any
     below: Any
     level: Any  # the log density near its peak
@@ -100,7 +100,7 @@ def _bound(weights: Any, probabilities: Array) -> tuple[Array, Array]:
 
 
 @lanewise
-def _table_bound(grid: Grid, at: Array, rho: Array) -> tuple[Array, Array]:
+def _table_bound(grid: CountGrid, at: Array, rho: Array) -> tuple[Array, Array]:
     x, y = lax.optimization_barrier([bounded(cuts) for cuts in grid.cuts(at)])
     most, doubt = lax.optimization_barrier(
         _bound(grid.counts, lax.optimization_barrier(grid_probabilities(x, y, rho)))

@@ -22,7 +22,7 @@ Method = Literal["mcmc", "ml"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitSettings:
     method: Method = "mcmc"
     two_step: bool = False
     joint: bool = False
@@ -41,7 +41,7 @@ class Settings:
             raise ValueError(f"ess must be a positive number, not {self.ess!r}")
 
 
-def fit_all(studies: Sequence[Study], settings: Settings) -> list[Fit]:
+def fit_all(studies: Sequence[Study], settings: FitSettings) -> list[Fit]:
     fits = _fits(studies, settings)
     parts = [part for fit in fits for part in (*fit.correlations, *fit.variables.values())]
     if failed := [part.note for part in parts if part.status == "not converged"]:  # type: ignore[attr-defined]
@@ -50,12 +50,12 @@ def fit_all(studies: Sequence[Study], settings: Settings) -> list[Fit]:
     return fits
 
 
-def _fits(studies: Sequence[Study], settings: Settings) -> list[Fit]:
+def _fits(studies: Sequence[Study], settings: FitSettings) -> list[Fit]:
     if any(
         sum(margin.usable and not margin.exact[:-1].all() for margin in study.margins) > 1
         for study in studies
     ):
-        surface.prepare(["interval", "cell"])
+        surface.prepare(["cell", "interval"])
     _fit_columns(studies)
     _fit_pairs(studies, settings.two_step)
     pairs = [pair for study in studies for pair in study.pairs.values() if pair.status in ("ok", "boundary")]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcjax.censored.density import Grid, Posterior, scale_prior
+from mcjax.censored.density import CountGrid, Posterior, scale_prior
 from mcjax.censored.estimation import Solution
 from mcjax.censored.models import Model, padded, stacked
 from mcjax.censored.studies import Study
@@ -40,7 +40,7 @@ def is_table(model: Model) -> bool:
     return not model.margins[0].rows.names and bool(corners <= 20 * len(model.weights))
 
 
-def _grid(model: Model) -> Grid:
+def _grid(model: Model) -> CountGrid:
     """A single column is a table with one column, whose cuts all lie at infinity."""
     designs, offsets = [np.zeros((0, model.size))] * 2, [np.zeros(0)] * 2
     cells = np.zeros((2, model.complete.sum()), int)
@@ -51,7 +51,7 @@ def _grid(model: Model) -> Grid:
         cells[side] = np.searchsorted(margin.cuts, margin.bounds[model.classes[side, model.complete], 1])
     counts = np.zeros([len(offset) + 1 for offset in offsets])
     counts[cells[0], cells[1]] = model.weights[model.complete]
-    return Grid(counts, (designs[0], designs[1]), (offsets[0], offsets[1]))
+    return CountGrid(counts, (designs[0], designs[1]), (offsets[0], offsets[1]))
 
 
 def pack(jobs: Sequence[Job], as_table: bool) -> Posterior:
@@ -64,7 +64,7 @@ def pack(jobs: Sequence[Job], as_table: bool) -> Posterior:
         design = [padded([each.design[side] for each in grids], [cuts[side], size]) for side in (0, 1)]
         offset = [padded([each.offset[side] for each in grids], [cuts[side]], np.inf) for side in (0, 1)]
         counts = padded([each.counts for each in grids], [cuts[0] + 1, cuts[1] + 1])
-        grid = Grid(counts, (design[0], design[1]), (offset[0], offset[1]))
+        grid = CountGrid(counts, (design[0], design[1]), (offset[0], offset[1]))
         groups = [
             {"interval": m.terms["interval"]} if m.paired and "interval" in m.terms else {} for m in models
         ]

@@ -21,7 +21,7 @@ from mcjax.run.sample import sample
 
 MOST_KEPT = 10_000  # models; the draws of more would take gigabytes, so only their summaries stay
 FEW_TABLES = 64  # so few go with the other models, which is quicker than compiling their own route
-LONG_RUN = 8000  # effective draws, over all the models of a batch
+LONG_RUN = 8000  # effective draws
 MOST_DRAWS = 50  # for each chain, times the ESS wanted
 
 
@@ -43,9 +43,10 @@ def sample_pairwise(studies: Sequence[Study], ess: float, seed: int, progress: b
 def _sample(jobs: list[Job], as_table: bool, **options: Any) -> None:
     """Try the cheapest way that may work, and hand on to the next whatever it does not settle."""
     ess = options["ess"]
-    # A short run stays with the general kernel, so that one compiled program serves every such call.
-    if ess * len(jobs) >= LONG_RUN and np.mean([is_nearly_normal(job.peak) for job in jobs]) > 0.9:
-        chains = 8 if len(jobs) > 1 else 128 if jax.default_backend() == "cpu" else 256
+    if np.mean([is_nearly_normal(job.peak) for job in jobs]) > 0.9:
+        chains = (
+            8 if len(jobs) > 1 else 256 if jax.default_backend() != "cpu" else 128 if ess >= LONG_RUN else 16
+        )
         plan = {"chains": chains, "warmup": 16, "max_draws": int(max(8 * ess / chains, 1024))}
         results = _run(density.quick, jobs, as_table, kernel=StandardNormal(), **plan, **options)
         jobs = _record_if(results, lambda result: result.converged and not result.nan_count, jobs)

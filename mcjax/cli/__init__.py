@@ -44,8 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def command() -> None:
-    """`main` in a process of its own. Collecting garbage there would take a fifth of the time, and free little."""
-    gc.disable()
+    """`main` in a process of its own. Collecting garbage as often as usual would take a fifth of its time."""
+    gc.set_threshold(200_000)
     status = main()
     gc.freeze()  # or it would all be collected at exit
     sys.exit(status)

@@ -60,7 +60,7 @@ def each(function: Callable[..., T], *trees: Any) -> T:
     if namespace(trees) is jnp:
         return jax.vmap(function)(*trees)
     leaves, structure = jax.tree.flatten(trees)
-    results = [function(*structure.unflatten(row)) for row in zip(*leaves, strict=True)]
+    results = [function(*jax.tree.unflatten(structure, row)) for row in zip(*leaves, strict=True)]
     return jax.tree.map(lambda *parts: np.stack(parts), *results)
 
 

@@ -13,8 +13,8 @@ FUSED_SIZE = 12  # up to here a multiply and sum fuses with its neighbours, and 
 class Gaussian(NamedTuple):
     """`factor` is a matrix F with covariance F F', or a vector of standard deviations."""
 
-    mean: Array
-    factor: Array
+    mean: Any
+    factor: Any
 
     @property
     def sd(self) -> Array:

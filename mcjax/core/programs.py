@@ -11,7 +11,6 @@ from functools import cache, partial
 from typing import Any
 
 import jax
-from jax.sharding import SingleDeviceSharding
 
 from mcjax.core.arrays import working_dtype
 from mcjax.core.devices import default_device
@@ -20,7 +19,9 @@ from mcjax.core.tracing import TRACING, Traced, abstract, is_built_in, trace_who
 
 MOST_PROGRAMS = 96  # each takes a few hundred of the 65,530 memory maps that Linux allows a process
 MOST_ORPHANS = 16  # of functions that no longer exist, which a notebook cell may yet define again
-OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # where a CPU has such registers, XLA uses them only if asked
+# Where XLA still has its older code generator, that takes a third less time and gives code as fast.
+OLD_GENERATOR = "xla_cpu_use_fusion_emitters"
+OPTIONS = {"xla_cpu_prefer_vector_width": 512, OLD_GENERATOR: False}  # it uses wide registers only if asked
 
 _executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
 _pool_turn = threading.Lock()
@@ -79,10 +80,9 @@ class Program:
 class Executable:
     def __init__(self, function: Callable[..., Any], arguments: tuple, device: Any) -> None:
         leaves, structure = jax.tree.flatten(arguments)
-        inputs = [abstract(leaf, sharding=SingleDeviceSharding(device)) for leaf in leaves]
-        # Let go after tracing, since these hold the user's code and through it the user's arrays.
-        pending = [lambda leaves: function(*structure.unflatten(leaves))]
-        lowered = jax.jit(lambda *leaves: pending.pop()(leaves), keep_unused=True).lower(*inputs)
+        place = jax.device_put(False, device).sharding
+        inputs = [abstract(leaf, sharding=place) for leaf in leaves]
+        lowered = jax.jit(lambda *leaves: function(*jax.tree.unflatten(structure, leaves))).lower(*inputs)
         self.output, self.sources = lowered.out_info, list[Callable]()
         # In jaxlib 0.10, batched linear algebra and FFTs block one of XLA's CPU threads until the others are
         # free. One such program on each thread would wait for ever.
@@ -102,10 +102,13 @@ class Executable:
 
 
 def _compile(lowered: Any) -> Callable[..., Any]:
-    try:  # XLA's older code generator, while it lasts, takes a third less time and gives code as fast
-        return lowered.compile(OPTIONS | {"xla_cpu_use_fusion_emitters": False})
-    except jax.errors.JaxRuntimeError:
-        return lowered.compile(OPTIONS)
+    try:
+        return lowered.compile(dict(OPTIONS))
+    except jax.errors.JaxRuntimeError as error:
+        if OLD_GENERATOR not in str(error):
+            raise
+        OPTIONS.pop(OLD_GENERATOR, None)
+        return lowered.compile(dict(OPTIONS))
 
 
 @cache

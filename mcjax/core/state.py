@@ -12,8 +12,8 @@ from mcjax.core.pytree import PyTree
 class State(NamedTuple):
     """One chain. `position` is a vector of free numbers: see `Target.position`."""
 
-    position: Array
-    log_density: Array
+    position: Any
+    log_density: Any
     gradient: Any = None  # kept by kernels that use it
     memory: PyTree = None  # whatever else a kernel carries from step to step
 

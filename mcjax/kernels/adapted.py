@@ -60,7 +60,7 @@ class Adapted(Wrapper):
             r.observe(learned.tuning, m, info) for r, m in zip(self.rules, learned.memories, strict=True)
         )
 
-    def updated(self, learned: Learned, means: tuple, gain: Array) -> Learned:
+    def updated(self, learned: Learned, means: tuple, gain: Any) -> Learned:
         tuning, memories = learned.tuning, []
         for rule, memory, mean in zip(self.rules, learned.memories, means, strict=True):
             tuning, memory = rule.update(tuning, memory, mean, gain)

@@ -74,7 +74,7 @@ class Composite(Kernel):
             gradient=None, memory=(*memory[:number], state.memory, *memory[number + 1 :])
         ), info
 
-    def adapt_parts(self, tuning: tuple, means: Sequence, windows: Sequence[Window]) -> tuple[tuple, Array]:
+    def adapt_parts(self, tuning: tuple, means: Sequence, windows: Sequence[Window]) -> tuple[tuple, Any]:
         tunings, settled = [], np.True_
         for kernel, old, mean, window in zip(self.kernels, tuning, means, windows, strict=True):
             new, steady = kernel.adapt(old, mean, window)

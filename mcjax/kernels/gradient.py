@@ -206,12 +206,12 @@ class Hmc(GradientKernel):
         size, metric = jnp.minimum(duration / steps, tuning.scale), tuning.metric
         # A chain in a narrow part of the target would reject every step of the usual size, and stick there.
         size *= jnp.minimum(noise.uniform[1] / SHORT_SHARE, 1)
-        launch, covariance_times = metric.colour(noise.normal), metric.covariance_product()
+        launch = metric.colour(noise.normal)
 
         # The momentum is held as the sum of its kicks, which needs no inverse of the metric.
         def leapfrog(_: Array, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
             at, kicks, lowest = carry
-            at = with_gradient(target, at, at.position + size * (launch + covariance_times(kicks)))
+            at = with_gradient(target, at, at.position + size * (launch + metric.covariance_times(kicks)))
             lowest = jnp.where(jnp.isfinite(at.log_density), jnp.minimum(lowest, at.log_density), lowest)
             return at, kicks + size * at.gradient, lowest
 

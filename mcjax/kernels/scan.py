@@ -23,7 +23,7 @@ class Sampler(NamedTuple):
     tuning: PyTree
 
 
-class Span(NamedTuple):
+class Steps(NamedTuple):
     """Which steps to take."""
 
     first: Any  # the number of the first
@@ -43,7 +43,7 @@ def scan(
     state: State,
     table: Array,
     words: Array,
-    span: Span,
+    span: Steps,
     of_step: Callable[[State, Info], PyTree] = lambda state, info: None,
     of_draw: Callable[[State], PyTree] = lambda state: None,
     thin: int = 1,
@@ -66,7 +66,7 @@ def scan(
         keys = as_key(nth_words(words, number))
         clock, noise = (
             Clock(number, jnp.asarray(span.warming, bool), keys[0]),
-            Noise(*jnp.split(row, [normals]), keys[1:]),
+            Noise(row[:normals], row[normals:], keys[1:]),
         )
         state, info = jax.vmap(lambda s, n: kernel.step(target, tuning, s, n, clock), -1, -1)(state, noise)
         record = jax.jit(jax.vmap(of_draw, -1, -1), inline=True)
@@ -111,7 +111,7 @@ def scan_block(
     size = sampler.kernel.noise_size(sampler.target)
     table = table_by_step(size, chains, nth_words(words, numbers[:, None]))
     own = jax.random.bits(as_key(~words), (chains + 1, 2), jnp.uint32)
-    return scan(sampler, state, table, own, Span(first, count, warming), block=count, **reports)
+    return scan(sampler, state, table, own, Steps(first, count, warming), block=count, **reports)
 
 
 def observed(kernel: Kernel, tuning: PyTree, info: Info) -> PyTree:

@@ -26,7 +26,7 @@ VECTOR = 8  # numbers in a CPU's widest register
 UNROLLED = 8  # neighbours in one pass of a CPU's innermost loop
 
 
-class Table(NamedTuple):
+class Occupancy(NamedTuple):
     """Particles sorted by cell. The last cell is an empty one, for padding."""
 
     order: Array  # the particle in each place
@@ -35,7 +35,7 @@ class Table(NamedTuple):
     origin: Array
 
 
-class Cells(NamedTuple):
+class CellSet(NamedTuple):
     """A group of cells that are handled at once, along the last axis; or a stack of groups."""
 
     about: Any  # the numbers of each cell, and then of its neighbours
@@ -47,7 +47,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     dim: int
     side: int  # cells
     width: float
@@ -57,7 +57,7 @@ class Grid:
     group: int  # cells that are handled at once, at most
 
     @classmethod
-    def fitted(cls, points: np.ndarray, box: float | None, cutoff: float | None) -> "Grid | None":
+    def fitted(cls, points: np.ndarray, box: float | None, cutoff: float | None) -> "CellGrid | None":
         """The grid that suits a configuration like this one, or None if all pairs are cheaper."""
         dim, n = points.shape
         # A uniform cube whose side is 12 ** 0.5 standard deviations stands in for a cloud.
@@ -92,7 +92,7 @@ class Grid:
     def _coordinates(self, points: Array, origin: Array) -> Array:
         return jnp.floor((points - origin[:, None]) * (1 / self.width))
 
-    def sort(self, points: Array, origin: Array, leader: Array | int = 0) -> Table:
+    def sort(self, points: Array, origin: Array, leader: Array | int = 0) -> Occupancy:
         """Within a cell, particles stand in the cyclic order that starts from the `leader`."""
         coordinates = self._coordinates(points, origin).astype(jnp.int64)
         cell = jnp.ravel_multi_index(tuple(coordinates), self.shape, mode="wrap")
@@ -101,15 +101,15 @@ class Grid:
         keys = lax.sort(cell << bits | (jnp.arange(len(cell)) - leader) & (2**bits - 1), is_stable=False)
         order = ((keys + leader) & (2**bits - 1)).astype(jnp.int32)
         count = jnp.zeros(self.size + 1, jnp.int32).at[cell].add(1, mode="promise_in_bounds")
-        return Table(order, jnp.cumsum(count, dtype=jnp.int32) - count, count, origin)
+        return Occupancy(order, jnp.cumsum(count, dtype=jnp.int32) - count, count, origin)
 
-    def apart(self) -> Cells:
+    def apart(self) -> CellSet:
         """Groups of cells, no two of a group adjacent. On an odd side, the last layer is left out."""
         numbers, even = np.arange(self.size).reshape(self.shape), self.side // 2 * 2
         colours = itertools.product([slice(0, even, 2), slice(1, even, 2)], repeat=self.dim)
         return self._grouped(np.stack([numbers[colour].ravel() for colour in colours]), half=False)
 
-    def _grouped(self, colours: np.ndarray, half: bool) -> Cells:
+    def _grouped(self, colours: np.ndarray, half: bool) -> CellSet:
         """Each row of cells split into equal groups. With `half`, one of each two opposite neighbours."""
         groups = -(-colours.shape[1] // self.group)
         padded = np.pad(colours, [(0, 0), (0, -colours.shape[1] % groups)], constant_values=self.size)
@@ -122,14 +122,14 @@ class Grid:
         ]
         beside = [np.ravel_multi_index(tuple((at.T + way).T), self.shape, mode="wrap") for way in ways]
         about = np.where(numbers < self.size, beside, self.size).astype(np.int32)
-        return Cells(about.swapaxes(0, 1), (at.swapaxes(0, 1) + 0.5) * self.width)
+        return CellSet(about.swapaxes(0, 1), (at.swapaxes(0, 1) + 0.5) * self.width)
 
-    def seated(self, table: Table, cells: Cells, skip: Array | int = 0) -> Array:
+    def seated(self, table: Occupancy, cells: CellSet, skip: Array | int = 0) -> Array:
         """The places of the cells' first particles after `skip`, as (seat, cell). Place n is nowhere."""
         seat = skip + jnp.arange(self.seats, dtype=jnp.int32)[:, None]
         return jnp.where(seat < table.filled[cells.own], table.first[cells.own] + seat, len(table.order))
 
-    def local(self, table: Table, cells: Cells, points: Array, places: Array) -> Array:
+    def local(self, table: Occupancy, cells: CellSet, points: Array, places: Array) -> Array:
         """The points at these places, (..., cell), each as its image nearest that cell, or at infinity."""
         found = points.at[:, places].get(mode="clip", wrap_negative_indices=False)
         if self.box is not None:
@@ -140,9 +140,9 @@ class Grid:
         self,
         function: Callable[[Array, Array], Array],
         own: Array,
-        table: Table,
+        table: Occupancy,
         points: Array,
-        cells: Cells,
+        cells: CellSet,
         skip: Array,
     ) -> Array:
         """For each of the `own` points, the sum of `function(squared distance, rank)` over its neighbours.
@@ -183,7 +183,7 @@ class Grid:
         def once(squared: Array, rank: Array) -> Array:
             return jnp.where(rank > jnp.arange(self.seats), function(squared), 0)
 
-        def of_group(cells: Cells) -> Array:
+        def of_group(cells: CellSet) -> Array:
             def add(number: Array, total: Array) -> Array:
                 skip = number * self.seats
                 own = self.local(table, cells, points, self.seated(table, cells, skip))

@@ -12,7 +12,7 @@ from jax.custom_batching import sequential_vmap
 
 from mcjax.core.pytree import Node, PyTree, named_leaves, static
 from mcjax.core.state import State
-from mcjax.particles.cells import Grid
+from mcjax.particles.cells import CellGrid
 from mcjax.particles.pairs import every_lag, pair_mean, some_lags
 from mcjax.particles.potentials import SPHERE_AREA
 from mcjax.particles.steps import Step, contact_virial, steps_of
@@ -59,7 +59,7 @@ class Ensemble(Target):
     """The density exp(-H / temperature). `data` holds its `Conditions`, and `derive` any `Extras`."""
 
     system: System = static(default=None)
-    grid: Grid | None = static(default=None)
+    grid: CellGrid | None = static(default=None)
     flat: bool = static(default=False)  # whether the energy may be constant
 
     def functions(self) -> Iterator[Callable]:

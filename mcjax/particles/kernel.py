@@ -2,7 +2,7 @@
 
 With cells it is the checkerboard scheme of Anderson, Jankowski, Grubb, Engel and Glotzer (2013). The grid
 is laid at random, whatever the state, and no move leaves its cell. So every choice that depends on which
-particle is in which cell stays the same through the sweep, and each move keeps the target invariant. Cells
+particle is in which cell stays the same through the sweep, and each move keeps the target invariant. CellSet
 that are not adjacent cannot affect each other, and move together.
 """
 
@@ -18,7 +18,7 @@ from mcjax.core.gaussian import Gaussian
 from mcjax.core.pytree import static
 from mcjax.core.state import Clock, Info, Noise, State, accept
 from mcjax.kernels.base import Kernel, Window
-from mcjax.particles.cells import Cells, Grid, Table
+from mcjax.particles.cells import CellGrid, CellSet, Occupancy
 from mcjax.particles.ensemble import Ensemble
 from mcjax.particles.pairs import squared_distance, wrapped
 
@@ -43,7 +43,7 @@ class Moves(NamedTuple):
     rise: Array  # in energy, from all but the particles that take turns with it
 
 
-class Verdicts(NamedTuple):
+class Decisions(NamedTuple):
     accepted: Array
     invalid: Array
     gain: Array  # in log density
@@ -84,21 +84,21 @@ class ParticleSweep(Kernel):
             new = _reflected(new, grid.corner(old, table.origin), grid.width)
         moves = Moves(old, new, jnp.log(own[0]), system.field_energies(new) - system.field_energies(old))
         if grid is None:
-            verdicts, tried = _in_turn(target, moves, system.box), jnp.array(system.n)
+            decisions, tried = _in_turn(target, moves, system.box), jnp.array(system.n)
         else:
-            verdicts, tried = _by_cells(target, grid, table, moves)
+            decisions, tried = _by_cells(target, grid, table, moves)
 
         def position(moved: Array) -> Array:
             return jnp.where(moved, wrapped(new, system.box), old).T.ravel()
 
-        after, gain = position(verdicts.accepted), verdicts.gain.sum()
+        after, gain = position(decisions.accepted), decisions.gain.sum()
         log_density = state.log_density + gain
         if self.rough_start:
             # A loop, since under vmap a conditional would recompute it at every step.
             stale = (gain > CANCELLATION * system.n).astype(int)
             log_density = lax.fori_loop(0, stale, lambda *_: target.log_density(after), log_density)
-        acceptance = verdicts.accepted.sum() / jnp.maximum(tried, 1)
-        info = Info(acceptance, verdicts.invalid.sum(), position(verdicts.invalid), cost=tried)
+        acceptance = decisions.accepted.sum() / jnp.maximum(tried, 1)
+        info = Info(acceptance, decisions.invalid.sum(), position(decisions.invalid), cost=tried)
         return State(after, log_density, memory=uniform[0]), info
 
     def observe(self, tuning: Reach, info: Info) -> tuple[Array, Array]:
@@ -118,44 +118,44 @@ def _reflected(points: Array, corner: Array, width: float) -> Array:
     return corner + width - abs(width - abs(points - corner))
 
 
-def _in_turn(target: Ensemble, moves: Moves, box: float | None) -> Verdicts:
+def _in_turn(target: Ensemble, moves: Moves, box: float | None) -> Decisions:
     """Decide the moves one after another. Points are (coordinate, particle) or (coordinate, seat, cell)."""
     numbers = jnp.arange(len(moves.rise))
 
-    def decide(points: Array, turn: tuple[Array, Moves]) -> tuple[Array, Verdicts]:
+    def decide(points: Array, turn: tuple[Array, Moves]) -> tuple[Array, Decisions]:
         number, move = turn
         before, after = (target.system.pair_energies(squared_distance(at, points, box)) for at in move[:2])
         others = (numbers != number).reshape(-1, *[1] * move.rise.ndim)
         gain = -(move.rise + jnp.where(others, after - before, 0).sum(0)) / target.data.temperature
         state, info = accept(move.log_uniform, State(move.old, jnp.zeros_like(gain)), State(move.new, gain))
         points = lax.dynamic_update_index_in_dim(points, state.position, number, 1)
-        return points, Verdicts(info.accepted, info.invalid, state.log_density)
+        return points, Decisions(info.accepted, info.invalid, state.log_density)
 
     turns = moves._replace(old=moves.old.swapaxes(0, 1), new=moves.new.swapaxes(0, 1))
     return lax.scan(decide, moves.old, (numbers, turns))[1]
 
 
-def _by_cells(target: Ensemble, grid: Grid, table: Table, moves: Moves) -> tuple[Verdicts, Array]:
+def _by_cells(target: Ensemble, grid: CellGrid, table: Occupancy, moves: Moves) -> tuple[Decisions, Array]:
     """Decide the moves of the first few particles of each cell, and count them. The rest stand still."""
     n, moves = len(table.order), jax.tree.map(lambda leaf: leaf[..., table.order], moves)
 
     def energy(squared: Array, rank: Array) -> Array:
         return target.system.pair_energies(squared)
 
-    def decide(points: Array, cells: Cells) -> tuple[Array, tuple[Array, Verdicts]]:
+    def decide(points: Array, cells: CellSet) -> tuple[Array, tuple[Array, Decisions]]:
         places = grid.seated(table, cells)
         old, new = (grid.local(table, cells, at, places) for at in (moves.old, moves.new))
         both, seated = jnp.concatenate([old, new], axis=1), jnp.minimum(table.filled[cells.own], grid.seats)
         before, after = jnp.split(grid.neighbour_sum(energy, both, table, points, cells, seated), 2)
         rise = moves.rise.at[places].get(mode="fill", fill_value=jnp.inf) + (after - before)
-        verdicts = _in_turn(
+        decisions = _in_turn(
             target, Moves(old, new, moves.log_uniform.at[places].get(mode="clip"), rise), None
         )
-        moved = jnp.where(verdicts.accepted, places, n)
+        moved = jnp.where(decisions.accepted, places, n)
         points = points.at[:, moved].set(moves.new.at[:, places].get(mode="clip"), mode="drop")
-        return points, (places, verdicts)
+        return points, (places, decisions)
 
-    places, verdicts = lax.scan(decide, moves.old, grid.apart())[1]
+    places, decisions = lax.scan(decide, moves.old, grid.apart())[1]
     particles = table.order.at[places].get(mode="fill", fill_value=n)
-    accepted, invalid = (jnp.zeros(n, bool).at[particles].set(flags, mode="drop") for flags in verdicts[:2])
-    return Verdicts(accepted, invalid, verdicts.gain), (places < n).sum()
+    accepted, invalid = (jnp.zeros(n, bool).at[particles].set(flags, mode="drop") for flags in decisions[:2])
+    return Decisions(accepted, invalid, decisions.gain), (places < n).sum()

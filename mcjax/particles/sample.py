@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from mcjax.core.checks import whole_number
-from mcjax.particles.cells import Grid
+from mcjax.particles.cells import CellGrid
 from mcjax.particles.ensemble import RECORDED, Conditions, Ensemble, Extras
 from mcjax.particles.kernel import CANCELLATION, ParticleSweep
 from mcjax.particles.start import Landscape
@@ -69,7 +69,7 @@ def sample(
         starts, rough = _starts(landscape, temperatures, start, chains)
         conditions = Conditions.of(system, temperatures.min())
         reach = system.cutoff and max([system.cutoff, *(s.distance + s.window for s in conditions.steps)])
-        grid = Grid.fitted(starts[0].T, system.box, reach)
+        grid = CellGrid.fitted(starts[0].T, system.box, reach)
         if several:
             conditions = jax.tree.map(lambda leaf: np.stack([leaf] * len(temperatures)), conditions)
             conditions = conditions._replace(temperature=temperatures)

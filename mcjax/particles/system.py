@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from mcjax.core.checks import whole_number
-from mcjax.particles.cells import Grid
+from mcjax.particles.cells import CellGrid
 from mcjax.particles.pairs import every_lag, pair_mean, wrapped
 from mcjax.particles.potentials import (
     LennardJones,
@@ -139,7 +139,7 @@ class System:
     def _of_each(self, total: Callable, positions: Any) -> Any:
         positions = self.checked(positions)
         stack = positions.reshape(-1, self.n, self.dim).mT
-        grid = Grid.fitted(stack[0], self.box, self.cutoff)
+        grid = CellGrid.fitted(stack[0], self.box, self.cutoff)
         of_one = on_host(_total, (total, self, grid), self.functions())
         with jax.enable_x64(True):
             return np.reshape([of_one(points) for points in stack], positions.shape[:-2])[()]
@@ -157,17 +157,17 @@ class System:
             return jnp.zeros(points.shape[1])
         return jax.vmap(self.field, 1)(wrapped(points, self.box)).astype(float)
 
-    def total_energy(self, grid: Grid | None, points: Array) -> Array:
+    def total_energy(self, grid: CellGrid | None, points: Array) -> Array:
         return self.pair_sum(self.pair_energies, grid, points) + self.field_energies(points).sum()
 
-    def total_virial(self, grid: Grid | None, points: Array) -> Array:
+    def total_virial(self, grid: CellGrid | None, points: Array) -> Array:
         return self.pair_sum(self.pair_virials, grid, points)
 
     def _truncated(self, function: Callable[[PairEnergy, Array], Array], squared: Array) -> Array:
         """Zero too where the distance is infinite or NaN, which is how a missing partner is marked."""
         return jnp.where(squared < (self.cutoff or math.inf) ** 2, function(self.pair_energy, squared), 0)
 
-    def pair_sum(self, function: Callable[[Array], Array], grid: Grid | None, points: Array) -> Array:
+    def pair_sum(self, function: Callable[[Array], Array], grid: CellGrid | None, points: Array) -> Array:
         if grid is not None:
             return grid.pair_sum(function, points)
         mean = pair_mean(lambda squared: function(squared).sum(), points, self.box, every_lag(self.n))
@@ -211,7 +211,7 @@ def positive_number(name: str, value: Any) -> float:
     return float(value)
 
 
-def _total(what: tuple[Callable, System, Grid | None], points: Array) -> Array:
+def _total(what: tuple[Callable, System, CellGrid | None], points: Array) -> Array:
     total, system, grid = what
     return total(system, grid, points)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcjax.core.pytree import PyTree
 from mcjax.results.result import Moments, Result
+from mcjax.results.tally import Tally
 from mcjax.results.verdict import Evidence, Verdict
 
 
@@ -18,37 +19,30 @@ class Outcome(NamedTuple):
     draws: PyTree  # what was kept and the log density, (chain, draw, ...); None if moments only
     kernel: str
     settings: dict[str, Any]
-    acceptance: np.ndarray
-    cost: np.ndarray  # evaluations a step
-    nan_counts: np.ndarray  # (chain,)
-    first_nans: np.ndarray  # (coordinate, chain)
+    tally: Tally
 
     @property
     def batched(self) -> bool:
-        return self.acceptance.ndim > 0
+        return self.tally.cost.ndim > 1
 
     def result(self, data_set: int = 0, continuation: Any = None) -> Result:
-        at: Any = data_set if self.batched else ()
-        evidence, settings, nans = self.evidence, self.settings, self.nan_counts[at]
-        draws, log_density = jax.tree.map(lambda leaf: leaf[at], self.draws) or (None, None)
-        first_nan = (
-            evidence.layout.on_host(self.first_nans[at][:, np.argmax(nans > 0)]) if nans.any() else None
-        )
+        evidence, settings, at = self.evidence, self.settings, data_set if self.batched else ()
+        parts = self.draws, self.tally, evidence.figures[:4], evidence.constant
+        draws, tally, figures, constant = jax.tree.map(lambda leaf: leaf[at], parts)
+        steps = settings["chains"] * settings["draws"] * settings["thin"]
+        first_nan = tally.first_invalid[:, np.argmax(tally.invalid > 0)]
         return Result(
-            draws=draws,
-            log_density=log_density,
-            moments=Moments(evidence.labels, *(part[at] for part in evidence.figures[:4])),
+            draws=draws and draws[0],
+            log_density=draws and draws[1],
+            moments=Moments(evidence.labels, *figures),
             kernel=self.kernel,
             settings=settings,
-            acceptance=float(self.acceptance[at]),
-            evaluations=float(self.cost[at]) * settings["chains"] * settings["draws"] * settings["thin"],
-            divergences=int(evidence.divergences[at]),
-            nan_count=int(nans.sum()),
-            first_nan=first_nan,
+            acceptance=float(tally.accepted.sum() / evidence.steps),
+            evaluations=float(tally.cost.sum() / evidence.steps * steps),
+            divergences=int(tally.diverged.sum()),
+            nan_count=int(tally.invalid.sum()),
+            first_nan=evidence.layout.on_host(first_nan) if tally.invalid.any() else None,
             verdict=self.verdicts[data_set],
-            fixed=[
-                evidence.labels[number].removeprefix("kept ")
-                for number in np.flatnonzero(evidence.constant[at])
-            ],
+            fixed=[evidence.labels[number].removeprefix("kept ") for number in np.flatnonzero(constant)],
             continuation=continuation,
         )

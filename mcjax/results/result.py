@@ -154,4 +154,4 @@ class Result:
 def load(path: str | os.PathLike) -> Result:
     """Read a saved result. Named tuples and dataclasses in its draws come back as dictionaries."""
     fields = storage.read(path)
-    return Result(**fields | {"moments": Moments(*fields["moments"])})
+    return Result(moments=Moments(*fields.pop("moments")), **fields)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 SQUASH_AT = 4.0
-SHORT_CHAINS = 512  # with more chains than this, each is too short for split R-hat, so R-hat is nested
+SHORT_CHAINS = 512  # with more chains than this, each may be too short for split R-hat
 SUPERCHAINS = 32
 
 
@@ -73,7 +73,8 @@ class Sums(NamedTuple):
         bins[places[0] : places[-1] + 1] += (weights @ forms).swapaxes(0, 1).reshape(-1, *bins.shape[1:])
         return Sums(self.centre, self.width, bins, self.powers + powers, self.draws + count, length)
 
-    def figures(self) -> Figures:
+    def figures(self, nested: bool) -> Figures:
+        """Nested R-hat (Margossian and others, 2024) compares groups of chains that each shared a start."""
         chains, full = self.bins.shape[-1], int(self.draws // self.bin_draws)
         half = full // 2
         halves = np.stack([self.bins[:half].sum(0, float), self.bins[full - half : full].sum(0, float)])
@@ -87,7 +88,7 @@ class Sums(NamedTuple):
         batches = (totals[reach:] - totals[: len(totals) - reach]) / (reach * self.bin_draws)
         ess = variance / ((batches - average[..., None]) ** 2).mean((0, -1)) * chains * full / reach
 
-        if chains > SHORT_CHAINS:  # nested R-hat (Margossian and others, 2024), of chains that shared a start
+        if nested:
             whole = halves[..., : chains // SUPERCHAINS * SUPERCHAINS].mean(0)
             groups, length = whole.reshape(*whole.shape[:-1], -1, SUPERCHAINS).mean(-2), np.inf
         else:

@@ -63,7 +63,7 @@ def judge(evidence: Evidence) -> list[Verdict]:
         evidence.diverges,
         layout.at_bounds(evidence.positions),
     )
-    verdicts = []
+    verdicts, mixed = [], np.asarray(mixed)
     for at in np.ndindex(mixed.shape):
         reasons = []
         if at_bounds[at].any():

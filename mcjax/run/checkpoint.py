@@ -97,7 +97,7 @@ class Checkpoint(ExitStack):
         if first_failed:
             raise OSError(f"the first host could not use {self.folder}")
 
-    def left_to_it(self, seed: Any, chains: Any) -> dict[str, int]:
+    def left_to_it(self, seed: Any, chains: Any) -> dict[str, Any]:
         """The stored seed and number of chains, where the call gave none."""
         with self.reading(HEAD):
             stored = (

@@ -41,23 +41,19 @@ def advance(plan: Plan, state: RunState, store: Store) -> RunState:
     """A fraction of a second's steps, which end no later than the next decision."""
     stepper = plan.stepper_at(state)
     learning = stepper.observes and (state.warming or stepper.kernel.adapts_forever)
-    chunks = (
-        1
-        if learning or not state.step
-        else max(int(TURN_SECONDS / (stepper.step_seconds * stepper.chunk)), 1)
-    )
+    affordable = max(int(TURN_SECONDS / (stepper.step_seconds * stepper.chunk)), 1)
+    chunks = affordable if state.step and not learning else 1
     end = min(state.goal, _next_retuning(plan, state), (state.step // stepper.chunk + chunks) * stepper.chunk)
     if not state.warming:
         store.reserve((state.goal - state.warmup) // plan.settings.thin, state.draws)
-    chains, info = stepper.advance(state, end - state.step, store, learning)
+    chains, info = stepper.advance(state, end, store, learning)
     if info is None:
         return state._replace(step=end, chains=chains)
-    sums, structure = jax.tree.flatten(
-        stepper.tuner.observe(state.tuning, info, end - state.step, stepper.block)
-    )
-    if state.observed is not None:
-        sums = list(map(np.add, sums, jax.tree.leaves(state.observed)))
-    return state._replace(step=end, chains=chains, observed=jax.tree.unflatten(structure, sums))
+    sums = stepper.tuner.observe(state.tuning, info, end - state.step, stepper.block)
+    if state.observed is not None:  # which a checkpoint restores as a flat list
+        leaves, structure = jax.tree.flatten(sums)
+        sums = jax.tree.unflatten(structure, map(np.add, leaves, jax.tree.leaves(state.observed)))
+    return state._replace(step=end, chains=chains, observed=sums)
 
 
 def decide(plan: Plan, state: RunState, store: Store) -> RunState:
@@ -125,15 +121,9 @@ class Run(NamedTuple):
             "dtype": str(plan.problem.init.dtype),
             "versions": versions(),
         }
-        tally = state.chains.tally
+        kernel = names[state.choice] + (f" (after trying {', '.join(tried)})" if tried else "")
         return Outcome(
-            evidence,
-            verdicts,
-            store.view(plan.shown(state)),
-            names[state.choice] + (f" (after trying {', '.join(tried)})" if tried else ""),
-            settings,
-            *(total.sum(-1) / evidence.steps for total in (tally.accepted, tally.cost)),
-            *state.chains[2:4],
+            evidence, verdicts, store.view(plan.shown(state)), kernel, settings, state.chains.tally
         )
 
     def extended(self, draws: int | None, ess: float | None) -> Result:

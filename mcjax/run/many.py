@@ -132,7 +132,7 @@ class _Work:
 
     def run(self, groups: np.ndarray, progress: Progress, checkpoint: Checkpoint | None) -> Batch:
         def attempt(name: str, plan: Plan) -> Outcome | None:
-            saver = checkpoint and Saver(checkpoint, name, plan)
+            saver = Saver(checkpoint, name, plan) if checkpoint else None
             run = Run.begun(plan, saver)
             if plan.problem.batched and not self.finished:
                 self._check_room(run, len(groups))

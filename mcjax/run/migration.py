@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from mcjax.results.sums import Sums
+from mcjax.results.tally import Tally
 from mcjax.run.plan import Plan
-from mcjax.run.state import RunState, Tally
+from mcjax.run.state import RunState
 from mcjax.run.warmup import next_window, placed
 from mcjax.search.modes import search
 
@@ -42,27 +43,19 @@ def from_format_1(plan: Plan, old: dict[str, np.ndarray], record: dict[str, Any]
         passed=old["passed"],
         **{name: status[name] for name in ("chosen", "step", "warmup", "windows")},
     )
-    chains = state.chains._replace(nan_counts=joined("invalid"), first_nans=joined("first_invalid"))
+    strides, stride_draws = status["phase_strides"], old["lanes.0.monitor.latest"].shape[-3]
+    tally = [joined(f"tally.{name}") * float(strides > 0) for name in Tally._fields[:-2]]
+    chains = state.chains._replace(tally=Tally._make([*tally, joined("invalid"), joined("first_invalid")]))
     if status["warming"]:
         return next_window(plan, state._replace(chains=chains)).arrays() | {"probe": old["probe"]}
 
     bins, means = (np.moveaxis(joined(f"monitor.{n}"), 0, -3 * batched) for n in ("bins", "moments"))
     centre, width = (joined(f"monitor.{n}")[..., :1] + np.zeros(means.shape[1:]) for n in ("centre", "width"))
-    strides, stride_draws = status["phase_strides"], old["lanes.0.monitor.latest"].shape[-3]
     draws = strides * stride_draws
     powers = draws * means * np.stack([width, width**2])
     bin_draws = stride_draws << (max(strides - 1, 0) // len(bins)).bit_length()
-    chains = chains._replace(
-        tally=Tally(*(joined(f"tally.{name}") * float(strides > 0) for name in Tally._fields)),
-        sums=Sums(
-            centre,
-            width,
-            (bins * (stride_draws if strides else 0)).astype(np.float32),
-            powers,
-            draws,
-            bin_draws,
-        ),
-    )
+    bins = (bins * (stride_draws if strides else 0)).astype(np.float32)
+    chains = chains._replace(sums=Sums(centre, width, bins, powers, draws, bin_draws))
     return state._replace(chains=chains).arrays() | {"probe": old["probe"]}
 
 

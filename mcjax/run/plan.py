@@ -12,6 +12,7 @@ from mcjax.core.devices import Devices
 from mcjax.core.gaussian import Gaussian
 from mcjax.core.state import State
 from mcjax.kernels.base import Kernel
+from mcjax.results.sums import SHORT_CHAINS
 from mcjax.run.default import candidates
 from mcjax.run.settings import Settings
 from mcjax.run.state import RunState
@@ -47,6 +48,11 @@ class Plan:
         self.problem = Problem(target, init, devices.local[0], exact, gradients=self.guess is None)
         self._candidates: list[Kernel] = []
         self._steppers: dict[int, Stepper] = {}
+
+    @property
+    def nested(self) -> bool:
+        """Whether the chains are so many that they start in groups, which nested R-hat compares."""
+        return self.settings.chains > SHORT_CHAINS and self.problem.exact is None
 
     def asking(self, settings: Settings) -> "Plan":
         """The same plan with other lengths."""

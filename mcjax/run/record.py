@@ -23,7 +23,7 @@ class Record(Node):
     watched: tuple[tuple[str, int], ...] = static()
 
     @classmethod
-    def of(cls, target: Target, state: State, stores: bool) -> "Record":
+    def of(cls, target: Target, stores: bool, state: State) -> "Record":
         kept, watched = target.record(state)
         values, structure = jax.tree.flatten((kept, state.log_density) if stores else None)
         places = {id(value): place for place, value in enumerate(values)}

@@ -8,23 +8,8 @@ import numpy as np
 from mcjax.core.pytree import PyTree
 from mcjax.core.state import State
 from mcjax.results.sums import Figures, Sums
+from mcjax.results.tally import Tally
 from mcjax.search.modes import Peaks
-
-
-class Tally(NamedTuple):
-    """Sums for each chain over one window of warm-up, or over all of sampling."""
-
-    accepted: np.ndarray
-    diverged: np.ndarray
-    cost: np.ndarray
-    level: np.ndarray  # the log density at the start, about which the next two are taken
-    rise: np.ndarray
-    rise_squared: np.ndarray
-
-    @classmethod
-    def at(cls, chains: State) -> "Tally":
-        zeros = np.zeros(chains.log_density.shape)
-        return cls(zeros, zeros, zeros, zeros + chains.log_density, zeros, zeros)
 
 
 class PerChain(NamedTuple):
@@ -32,8 +17,6 @@ class PerChain(NamedTuple):
 
     state: State
     tally: Tally
-    nan_counts: np.ndarray  # of proposals, over the whole run
-    first_nans: np.ndarray
     latest: np.ndarray | None = None  # in warm-up: the newest draws of what is watched
     sums: Sums | None = None  # after it
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from mcjax.core.checks import fits
-from mcjax.results.sums import SHORT_CHAINS
 from mcjax.results.verdict import Evidence, judge, pole, with_ranks
 from mcjax.run.plan import Plan
 from mcjax.run.state import RunState
@@ -21,7 +20,8 @@ HOPELESS = 4  # a run that needs this many times its cap stops early
 def running_evidence(plan: Plan, state: RunState) -> Evidence:
     chains, settings = state.chains, plan.settings
     assert chains.sums is not None
-    figures, (labels, must_vary) = state.figures or chains.sums.figures(), plan.stepper_at(state).labels
+    figures, stepper = state.figures or chains.sums.figures(plan.nested), plan.stepper_at(state)
+    labels, must_vary = stepper.labels, stepper.must_vary
     steps, divergences = (state.step - state.warmup) * settings.chains, chains.tally.diverged.sum(-1)
     constant, layout = ~must_vary & (figures.sd == 0), plan.problem.target.layout
     return Evidence(
@@ -37,7 +37,7 @@ def ranked(plan: Plan, state: RunState, store: Store, evidence: Evidence) -> Evi
         place, entry = places[index[-1]]
         return store.arrays[place][:draws, *index[:-1]].reshape(draws, -1, chains)[:, entry].T
 
-    stored = (places[:, 0] < len(store.arrays)) & (chains <= SHORT_CHAINS)
+    stored = (places[:, 0] < len(store.arrays)) & (not plan.nested)
     return with_ranks(evidence, stored, draws_of, draws * chains, sure=draws > 0.95 * state.draws)
 
 
@@ -46,13 +46,7 @@ def review(plan: Plan, state: RunState, store: Store) -> RunState:
     settings, kernel = plan.settings, plan.stepper_at(state).kernel
     if not state.draws:
         # Split R-hat needs 128 draws even if they are independent, and more where few chains make it noisy.
-        fewest = (
-            4
-            if settings.chains > SHORT_CHAINS
-            else 128
-            if settings.chains >= 64 or plan.problem.batched
-            else 256
-        )
+        fewest = 4 if plan.nested else 128 if settings.chains >= 64 or plan.problem.batched else 256
         return _aimed(plan, state, max(1.5 * settings.ess / settings.chains, fewest))
     check(plan, state, pole)
     evidence = running_evidence(plan, state)

@@ -10,10 +10,11 @@ import numpy as np
 from mcjax.core.noise import START_STREAM, key_words
 from mcjax.core.state import Clock
 from mcjax.kernels.base import Window
-from mcjax.results.sums import SHORT_CHAINS, SUPERCHAINS, Sums
+from mcjax.results.sums import SUPERCHAINS, Sums
+from mcjax.results.tally import Tally
 from mcjax.results.verdict import arithmetic_flaw, pole
 from mcjax.run.plan import Plan
-from mcjax.run.state import PerChain, RunState, Tally
+from mcjax.run.state import PerChain, RunState
 from mcjax.search.modes import Peaks
 from mcjax.search.starts import dispersed
 
@@ -27,15 +28,11 @@ def placed(plan: Plan, peaks: Peaks, choice: int = 0) -> RunState:
     tuning = stepper.tuner.tune(problem.target, peaks.gaussian(np.s_[:, 0] if problem.batched else 0))
     if (starts := problem.exact) is None:
         rng = np.random.default_rng(key_words(plan.settings.seed, START_STREAM, *stepper.stream)[0])
-        # Nested R-hat needs groups of chains with one start.
-        starts = dispersed(problem, peaks, rng, SUPERCHAINS if chains > SHORT_CHAINS else chains)
+        starts = dispersed(problem, peaks, rng, SUPERCHAINS if plan.nested else chains)
     state = stepper.tuner.first_states(problem, tuning, starts[..., np.arange(chains) % starts.shape[-2], :])
     stepper.prepare(tuning, state)
-    tally = Tally.at(state)
-    per_chain = PerChain(state, tally, tally.accepted, np.zeros_like(state.position))
-    return RunState(
-        peaks, choice, np.zeros(0), False, tuning, per_chain, np.zeros(problem.init.shape[:-1], bool)
-    )
+    passed = np.zeros(problem.init.shape[:-1], bool)
+    return RunState(peaks, choice, np.zeros(0), False, tuning, PerChain(state, Tally.at(state)), passed)
 
 
 def begin(plan: Plan, state: RunState) -> RunState:
@@ -59,7 +56,7 @@ def next_window(plan: Plan, state: RunState) -> RunState:
     if plan.settings.warmup is not None:
         left = max(math.ceil((plan.settings.warmup - state.step) / unit), 1)
         length = left if left < 2 * length else length
-    chains = state.chains._replace(tally=Tally.at(state.chains.state))
+    chains = state.chains._replace(tally=Tally.at(*state.chains[:2]))
     return state._replace(chains=chains, warmup=state.step, goal=state.step + length * unit)
 
 
@@ -96,7 +93,7 @@ def check(plan: Plan, state: RunState, flaw: Callable[..., str | None]) -> None:
         raise ValueError(found)
 
 
-def passing(state: RunState, passed: np.ndarray, since: int) -> tuple[RunState, bool]:
+def passing(state: RunState, passed: Any, since: int) -> tuple[RunState, bool]:
     """Note which data sets have passed, and say whether all have that are worth waiting for."""
     passed = state.passed | passed
     half_passed = state.half_passed or state.step * bool(passed.mean() >= 0.5)
@@ -119,6 +116,6 @@ def _has_stopped_climbing(state: RunState) -> np.ndarray:
 
 def _begin_sampling(state: RunState, latest: Any) -> RunState:
     """Its goal is the present step, so the next decision is how far to go."""
-    chains = state.chains._replace(tally=Tally.at(state.chains.state), latest=None, sums=Sums.about(latest))
+    chains = state.chains._replace(tally=Tally.at(*state.chains[:2]), latest=None, sums=Sums.about(latest))
     passed = np.zeros_like(state.passed)
     return state._replace(chains=chains, warmup=state.step, goal=state.step, passed=passed, half_passed=0)

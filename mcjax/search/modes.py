@@ -158,7 +158,7 @@ def _climbed(
     """What each point stands for, and the higher points from which to go on, with their heights."""
     widths, factor, log_volume, concave = around
     guide = Bfgs(factor) if factor.ndim == 3 else LimitedBfgs(widths)
-    room = problem.rows * (1 + np.count_nonzero(np.diff(owners))) if problem.differentiable else 1
+    room = problem.rows * len(set(owners.tolist())) if problem.differentiable else 1
     higher, tops, steepness = climb(
         lambda at, rows: slopes(problem, at, owners[rows], widths[rows]), points, guide, steps, room
     )

@@ -39,7 +39,7 @@ class Problem:
     def is_compiling(self) -> bool:
         return not self._program.prepare(*self._example, device=self.device).compiled.done()
 
-    def first_data_set(self) -> tuple[Target, np.ndarray]:
+    def first_data_set(self) -> tuple[Target, Any]:
         if not self.batched:
             return self.target, self.init
         return self.target.replace(data=jax.tree.map(lambda leaf: leaf[0], self.target.data)), self.init[0]

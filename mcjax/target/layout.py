@@ -20,7 +20,7 @@ Constraints = Mapping[str, Constraint] | Constraint | None
 
 
 @dataclass(frozen=True)
-class Variable:
+class Parameter:
     name: str
     shape: Shape
     constraint: Constraint
@@ -36,7 +36,7 @@ class Layout:
     """An integer k is held as any real that rounds to k, so every kernel is exact for integers too."""
 
     structure: Any
-    variables: tuple[Variable, ...]
+    variables: tuple[Parameter, ...]
 
     @classmethod
     def of(cls, position: PyTree, constraints: Constraints = None) -> "Layout":
@@ -171,7 +171,7 @@ def _whole(value: Array, dtype: np.dtype) -> Array:
     return jnp.floor(value + 0.5).astype(dtype)
 
 
-def _variable(name: str, leaf: Any, constraint: Constraint | None) -> Variable:
+def _variable(name: str, leaf: Any, constraint: Constraint | None) -> Parameter:
     dtype = leaf.dtype if hasattr(leaf, "dtype") else np.asarray(leaf).dtype
     if not (dtype.kind in "biu" or jnp.issubdtype(dtype, jnp.floating)):
         raise TypeError(f"{name!r} in init must hold real numbers, integers or booleans, not {leaf!r}")
@@ -188,4 +188,4 @@ def _variable(name: str, leaf: Any, constraint: Constraint | None) -> Variable:
         constraint.free_shape(np.shape(leaf))
     except ValueError as error:
         raise ValueError(f"{name!r} must be {error}, but its shape is {np.shape(leaf)}") from None
-    return Variable(name, np.shape(leaf), constraint, integer)
+    return Parameter(name, np.shape(leaf), constraint, integer)

@@ -81,9 +81,7 @@ def test_the_metric_is_exact_for_a_normal_from_a_few_points_anywhere():
     gradients = jax.vmap(jax.grad(correlated), 1, 1)(points)
     unit = first_metric(Gaussian(jnp.zeros(3), jnp.ones(3)))
     metric = jax.jit(learned_metric)(unit, Scatter.of(points), Scatter.of(gradients), 6.0)
-    np.testing.assert_allclose(
-        jax.jit(jax.vmap(metric.covariance_product()))(np.eye(3)), COVARIANCE, rtol=1e-4
-    )
+    np.testing.assert_allclose(jax.jit(jax.vmap(metric.covariance_times))(np.eye(3)), COVARIANCE, rtol=1e-4)
 
 
 def test_an_integer_walk_matches_its_exact_matrix():

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from mcjax.particles import System, lennard_jones
-from mcjax.particles.cells import Grid
+from mcjax.particles.cells import CellGrid
 from mcjax.particles.steps import contact_virial, steps_of
 
 
@@ -32,7 +32,7 @@ def test_eight_copies_of_a_nist_configuration_by_cells(reference):
     row, positions = nist(reference, 0)
     copies = (positions + row["L"] * np.array(list(np.ndindex(2, 2, 2)))[:, None]).reshape(-1, 3)
     system = lennard_jones(len(copies), box=2 * row["L"], tail=False)
-    assert Grid.fitted(copies.T, system.box, system.cutoff) is not None
+    assert CellGrid.fitted(copies.T, system.box, system.cutoff) is not None
     assert system.virial(copies) == pytest.approx(8 * row["W"], rel=1e-10)
 
 
@@ -44,7 +44,7 @@ def test_no_neighbour_is_lost_from_a_crowded_cell(dim, n, box, backend, monkeypa
     system = System(lambda r: jnp.cos(r), n, dim, box, cutoff=1.0, field=lambda x: jnp.sin(x[0]))
     spread = np.random.default_rng(dim).uniform(0, box or 20, (n, dim))
     stack = np.stack([spread, spread / 3, spread / 100, np.vstack([spread[:9], spread[9:] / 50])])
-    assert Grid.fitted(spread.T, box, 1.0) is not None
+    assert CellGrid.fitted(spread.T, box, 1.0) is not None
 
     def energy(x):
         gaps = np.stack([pdist(column[:, None]) for column in x.T])

@@ -8,7 +8,7 @@ import pytest
 from mcjax import State
 from mcjax.kernels.scan import Sampler, scan_block
 from mcjax.particles import System
-from mcjax.particles.cells import Grid
+from mcjax.particles.cells import CellGrid
 from mcjax.particles.ensemble import Conditions, Ensemble
 from mcjax.particles.kernel import ParticleSweep, Reach
 from mcjax.target.layout import Layout
@@ -36,7 +36,7 @@ def exact_draws(dim, box):
 @pytest.mark.parametrize(("dim", "box", "side"), [(2, 5.0, 5), (2, None, 4)])
 def test_the_sweep_by_cells_is_invariant(dim, box, side):
     system = System(lambda r: 1.5 - r, N, dim, box, 1.0, None if box else lambda x: x @ x / 18)
-    grid = Grid(dim, side, 1.0, box, seats=1 if box else 2, chunk=8, group=3)
+    grid = CellGrid(dim, side, 1.0, box, seats=1 if box else 2, chunk=8, group=3)
     before = exact_draws(dim, box)
     start = -pair_energies(before, box) - field_energies(before, box)
 

@@ -61,7 +61,7 @@ np.savez = torn_write
 resumed = fit(checkpoint=options.folder, checkpoint_every=options.every, progress=watch)
 found = {"resumed": resumed.draws["mu"], "unbroken": fit().draws["mu"], "problem": str(resumed.problem)}
 if options.devices > 1 or options.rank is not None:
-    found["shards"] = len(resumed.continuation.plan.stepper_at(resumed.continuation.state).firsts)
+    found["shards"] = len(resumed.continuation.plan.stepper_at(resumed.continuation.state).groups)
     stacked = OBSERVED + np.arange(5)[:, None] / 5
     batch = mcjax.sample_many(normal_model, INIT, stacked, POSITIVE_SIGMA, KERNEL, seed=0)
     found |= {"batch means": batch.moments.mean[:, 0], "batch converged": batch.converged}

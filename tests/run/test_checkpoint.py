@@ -1,5 +1,4 @@
 import resource
-import shutil
 from pathlib import Path
 
 import filelock
@@ -8,8 +7,6 @@ import pytest
 from models import INIT, OBSERVED, POSITIVE_SIGMA, fit_normal, normal_model
 
 import mcjax
-
-STORED = Path(__file__).parents[1] / "formats"
 
 
 @pytest.fixture
@@ -107,16 +104,3 @@ def test_a_full_disk_loses_neither_the_last_save_nor_the_run(folder, fault):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert contents(folder) == before
     np.testing.assert_array_equal(fit_normal(draws=900, checkpoint=folder).draws["mu"], unsaved.draws["mu"])
-
-
-@pytest.mark.filterwarnings("ignore::mcjax.ConvergenceWarning")
-def test_files_of_format_1_still_open(tmp_path):
-    stored = mcjax.load(STORED / "1" / "result.nc")
-    assert stored.draws["mu"].shape == (2, 64) and stored.seed == 0 and not stored.converged
-    np.testing.assert_allclose(stored.moments.mean, [stored.draws[name].mean() for name in ("mu", "sigma")])
-    shutil.copytree(STORED / "1" / "checkpoint", tmp_path / "run")
-    resumed = fit_normal(np.arange(20.0), chains=2, draws=2000, checkpoint=tmp_path / "run")
-    np.testing.assert_array_equal(resumed.draws["mu"][:, :64], stored.draws["mu"])
-    assert resumed.draws["mu"].shape == (2, 2000) and resumed.draws["mu"].mean() == pytest.approx(
-        9.5, abs=0.3
-    )

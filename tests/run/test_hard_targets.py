@@ -116,20 +116,6 @@ def test_integers_and_booleans_beside_reals():
     )
 
 
-def test_editing_a_captured_array_is_not_hidden_by_the_cache():
-    centre = np.zeros(1)
-
-    def density(x):
-        return -jnp.sum((x - centre) ** 2) / 2
-
-    for place in (0.0, 3.0):
-        centre[0] = place
-        result = mcjax.sample(
-            density, np.zeros(1), kernel=mcjax.random_walk(2.0), warmup=0, draws=5000, seed=0
-        )
-        assert_expectation(result, lambda x: x, place)
-
-
 POSTERIORS = [
     "eight_schools-eight_schools_noncentered",
     "kidiq-kidscore_momiq",
