@@ -106,14 +106,16 @@ def host_arithmetic(size: int) -> Iterator[None]:
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    """NumPy's own, and not the one that JAX's linear algebra calls."""
+    found = ThreadpoolController()
+    return found.select(filepath=[each["filepath"] for each in found.info() if "numpy" in each["filepath"]])
 
 
 def in_threads(function: Callable[[int], T], count: int, threads: int | None = None) -> list[T]:
     """`function` of each number under `count`, on a thread for each core. Compiled code releases the GIL."""
-    threads, double = min(count, threads or cores()), working_dtype() == np.float64
-    if threads <= 1:
+    if (threads := min(count, threads or cores())) <= 1:
         return [function(number) for number in range(count)]
+    double = working_dtype() == np.float64
 
     def share(thread: int) -> list[T]:
         with jax.enable_x64(bool(double)):  # a scoped setting belongs to one thread

@@ -29,10 +29,9 @@ class Proposal(NamedTuple):
 
 
 class MixedMove(NamedTuple):
-    white: Array  # the position before the move
+    position: Array  # before the move
+    log_density: Array
     independent: Array
-    squared_jump: Array
-    log_density: Array  # before the move
 
 
 class WalkMeans(NamedTuple):
@@ -85,15 +84,13 @@ class AdaptiveMetropolis(Kernel):
             0,
         )
         after, info = accept(noise.log_uniform, state, moved(target, state, position), log_correction)
-        return after, info._replace(
-            detail=MixedMove(
-                white, independent, ((stride - independent * white) ** 2).sum(), state.log_density
-            )
-        )
+        return after, info._replace(detail=MixedMove(state.position, state.log_density, independent))
 
     def observe(self, tuning: Proposal, info: Info) -> WalkMeans:
         xp = namespace(info.accepted)
-        white, independent, squared_jump, log_density = info.detail
+        position, log_density, independent = info.detail
+        white = matmul(tuning.inverse, position - tuning.mean[:, None])
+        squared_jump = (matmul(tuning.inverse, info.proposal - position) ** 2).sum(0)
         misfit = xp.var(log_density + (white**2).sum(0) / 2)
         # Far draws are pulled in, so that heavy tails settle and a straggler has bounded weight.
         radius_squared = 9 * (len(white) + 4)

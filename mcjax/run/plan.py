@@ -63,7 +63,7 @@ class Plan:
     def compile_ahead(self) -> None:
         """While the density compiles, start on the scan of the kernel that will run unless there are two modes."""
         problem, size = self.problem, self.problem.target.size
-        if problem.batched or not problem.is_compiling():
+        if problem.batched or problem.executable().compiled.done():
             return
         kernel = self.kernel or candidates(problem, None)[0]
         stepper = Stepper(problem, kernel, self.settings, Devices([problem.device]), self.stream)

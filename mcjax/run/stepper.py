@@ -67,7 +67,8 @@ class Stepper:
         count = math.prod(leading) * (2 * chains + 1)
         words = key_words(settings.seed, CHAIN_STREAM, *stream, self.chunk, count=count)
         words, self.groups = words.reshape(*leading, -1, 2), list[Group]()
-        width = -(-chains // (_group_count(chains, target.cost, devices) if on_cores else len(devices.all)))
+        splits = on_cores and not problem.executable().takes_turns  # then XLA shares out the chains itself
+        width = -(-chains // (_group_count(chains, target.cost, devices) if splits else len(devices.all)))
         for first in range(0, chains, width):
             members = np.minimum(first + np.arange(width), chains - 1)
             own_words = words[..., members, :], words[..., np.append(-1, chains + members), :]

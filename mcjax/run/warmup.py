@@ -51,8 +51,9 @@ def shortest_window(plan: Plan, state: RunState) -> int:
 
 
 def next_window(plan: Plan, state: RunState) -> RunState:
-    kernel, unit = plan.stepper_at(state).kernel, shortest_window(plan, state)
-    length = max(int(kernel.block_steps * WINDOW_GROWTH**state.windows / unit), 1)
+    stepper, unit = plan.stepper_at(state), shortest_window(plan, state)
+    first = max(stepper.kernel.block_steps, stepper.chunk // 16)  # where steps are cheap, retuning is not
+    length = max(int(first * WINDOW_GROWTH**state.windows / unit), 1)
     if plan.settings.warmup is not None:
         left = max(math.ceil((plan.settings.warmup - state.step) / unit), 1)
         length = left if left < 2 * length else length

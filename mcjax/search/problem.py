@@ -1,5 +1,6 @@
 """A traced target with its start, and its density as a NumPy function."""
 
+import time
 from typing import Any
 
 import jax
@@ -7,12 +8,13 @@ import numpy as np
 from jax import Array
 
 from mcjax.core.devices import cores, in_threads
-from mcjax.core.programs import Program
+from mcjax.core.programs import Executable, Program
 from mcjax.core.pytree import named_leaves
 from mcjax.core.tracing import NO_GRADIENT
 from mcjax.target.density import Target, each_data_set
 
 CALL_COST = 2**15  # numbers that a CPU computes in about the time that a call takes
+THREAD_SECONDS = 6e-4  # less work than this is done sooner than threads can share it
 LEAST_ROWS, MOST_ROWS, ACCELERATOR_ROWS = 8, 256, 1024  # positions in a call
 
 
@@ -29,6 +31,7 @@ class Problem:
         rows = CALL_COST // target.cost if device.platform == "cpu" else ACCELERATOR_ROWS
         most = 2 * LEAST_ROWS if self.batched else MOST_ROWS if device.platform == "cpu" else rows
         self.rows = int(np.clip(1 << rows.bit_length() >> 1, LEAST_ROWS, most))
+        self._seconds = 0.0  # that the latest lone call took
         self._example = self.placed, np.zeros((*init.shape[:-1], self.rows, target.size), init.dtype)
         self._program, self.differentiable = Program(_at_rows, gradients), gradients
         try:
@@ -36,8 +39,8 @@ class Problem:
         except NO_GRADIENT:  # any other fault shows again when the values alone are traced
             self._program, self.differentiable = Program(_at_rows, False), False
 
-    def is_compiling(self) -> bool:
-        return not self._program.prepare(*self._example, device=self.device).compiled.done()
+    def executable(self) -> Executable:
+        return self._program.prepare(*self._example, device=self.device)
 
     def first_data_set(self) -> tuple[Target, Any]:
         if not self.batched:
@@ -62,12 +65,10 @@ class Problem:
             rows = padded[..., number * self.rows : (number + 1) * self.rows, :]
             return list(map(np.asarray, program(self.placed, rows, device=self.device)[: 1 + gradients]))
 
-        if calls == 1:
-            whole = call(0)
-        else:
-            heavy = calls * self.rows * self.target.cost > 16 * CALL_COST and not self.batched
-            found = in_threads(call, calls, cores() if heavy else 1)
-            whole = [np.concatenate(parts, int(self.batched)) for parts in zip(*found, strict=True)]
+        began, threads = time.perf_counter(), cores() if calls * self._seconds > THREAD_SECONDS else 1
+        found = in_threads(call, calls, threads)
+        self._seconds = (time.perf_counter() - began) if calls == 1 else self._seconds
+        whole = [np.concatenate(parts, int(self.batched)) for parts in zip(*found, strict=True)]
         values, *slopes = (part[places] for part in whole)
         return values, slopes[0] if slopes else None
 

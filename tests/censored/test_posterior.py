@@ -84,6 +84,7 @@ def test_a_cell_too_small_for_the_quick_route_is_sampled_accurately():
 
 def test_chains_that_fall_short_say_so(monkeypatch):
     monkeypatch.setattr("mcjax.censored.posterior.MOST_DRAWS", 0.064)
+    monkeypatch.setattr("mcjax.censored.posterior.is_nearly_normal", lambda peak: False)
     with pytest.warns(mcjax.ConvergenceWarning, match="did not converge"):
         fit = fit_table(GRADES, CUTS, CUTS, seed=4)
     assert not fit.converged and set(fit.to_frame().status) == {"not converged"}
