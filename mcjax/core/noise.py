@@ -1,6 +1,7 @@
 """Random numbers as a function of a key and the step number, drawn for many steps at once."""
 
 import math
+from functools import partial
 from typing import Any
 
 import jax
@@ -61,13 +62,10 @@ def table_by_step(size: tuple[int, int], chains: int, words: Array) -> Array:
 
 def table_by_chain(size: tuple[int, int], steps: int, words: Array) -> Array:
     """The same from a key for each chain, so that a chain's noise does not depend on which others are there."""
-
-    def of_chain(key: Array) -> Array:
-        return draw(key, size[0] * steps, sum(size) * steps).reshape(sum(size), steps).T
-
-    if len(words) % 8:  # XLA vectorises only the innermost axis
-        return jnp.moveaxis(lax.map(of_chain, words), 0, -1)
-    return jax.vmap(of_chain, out_axes=-1)(words)
+    of_chain = partial(draw, normals=size[0] * steps, count=sum(size) * steps)
+    # XLA vectorises only the innermost axis, so a few chains are drawn one by one, and turned afterwards.
+    flat = lax.optimization_barrier(lax.map(of_chain, words)) if len(words) % 8 else jax.vmap(of_chain)(words)
+    return flat.reshape(len(words), sum(size), steps).T
 
 
 def divide(noise: Noise, sizes: list[tuple[int, int]]) -> list[Noise]:

@@ -4,6 +4,7 @@ Each chain keeps sums over a fixed number of equal stretches of its draws, calle
 means gives ESS and R-hat. Values are squashed first, which stands in for ranks and keeps heavy tails finite.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,13 +57,13 @@ class Sums(NamedTuple):
         if (merged := min(length // self.bin_draws, len(bins))) > 1:
             bins = np.zeros_like(bins)
             bins[: len(bins) // merged] = self.bins.reshape(-1, merged, *bins.shape[1:]).sum(1)
-        values -= self.centre
-        flat, forms = values.reshape(count, -1), np.empty((3, count, self.centre.size), np.float32)
-        powers = np.reshape([np.ones(count) @ flat, np.einsum("ij,ij->j", flat, flat)], self.powers.shape)
-        squashed, square, size = forms
-        np.multiply(flat, 1 / self.width.ravel(), out=squashed, casting="same_kind").clip(
-            -1e4, 1e4, out=squashed
-        )
+        fold = math.gcd(count, 32) if self.centre.size < 64 else 1  # NumPy is slow on short rows
+        rows = values.reshape(count // fold, -1)
+        rows -= np.tile(self.centre.ravel(), fold)
+        powers = np.reshape([rows.sum(0), np.einsum("ij,ij->j", rows, rows)], (2, fold, *self.centre.shape))
+        squashed, square, size = forms = np.empty((3, *rows.shape), np.float32)
+        np.multiply(rows, np.tile(1 / self.width.ravel(), fold), out=squashed, casting="same_kind")
+        squashed.clip(-1e4, 1e4, out=squashed)
         np.square(squashed, out=square)
         np.multiply(square, SQUASH_AT**-2, out=size)
         size += 1
@@ -70,8 +71,10 @@ class Sums(NamedTuple):
         np.copysign(np.sqrt(square, out=size), squashed, out=squashed)
         places = (self.draws + np.arange(count)) // length
         weights = (places == np.arange(places[0], places[-1] + 1)[:, None]).astype(np.float32)
-        bins[places[0] : places[-1] + 1] += (weights @ forms).swapaxes(0, 1).reshape(-1, *bins.shape[1:])
-        return Sums(self.centre, self.width, bins, self.powers + powers, self.draws + count, length)
+        bins[places[0] : places[-1] + 1] += (
+            (weights @ forms.reshape(3, count, -1)).swapaxes(0, 1).reshape(-1, *bins.shape[1:])
+        )
+        return Sums(self.centre, self.width, bins, self.powers + powers.sum(1), self.draws + count, length)
 
     def figures(self, nested: bool) -> Figures:
         """Nested R-hat (Margossian and others, 2024) compares groups of chains that each shared a start."""

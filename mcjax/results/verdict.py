@@ -15,7 +15,8 @@ R_HAT_LIMIT = 1.01
 LEAST_ESS = 400  # asked of a run of fixed length (Vehtari and others, 2021)
 DIVERGENCE_LIMIT = 5e-4  # a step
 SURE_R_HAT, SURE_ESS = 1.004, 1.5  # figures from running sums that leave no doubt; the second times the need
-MOST_RANKED = 2**22  # draws in all, for one data set
+LOPSIDED_DOUBT = 4
+MOST_RANKED, LONGEST_RANKED = 2**22, 2**18  # draws: of all a data set's quantities, and of one
 
 
 class Verdict(NamedTuple):
@@ -111,8 +112,8 @@ def with_ranks(
     """
     figures, needed = evidence.figures, evidence.needed_ess
     doubt = np.fmax((figures.r_hat - 1) / (SURE_R_HAT - 1), SURE_ESS * needed / figures.ess)
-    doubt = np.nan_to_num(np.where(figures.lopsided | (not sure), 1 + doubt, doubt), nan=np.inf)
-    doubt = np.where(stored & ~evidence.constant, doubt, 0)
+    doubt = np.nan_to_num(np.where(figures.lopsided, LOPSIDED_DOUBT * doubt, doubt) + (not sure), nan=np.inf)
+    doubt = np.where(stored & ~evidence.constant & (count <= LONGEST_RANKED), doubt, 0)
     turn = np.argsort(np.argsort(-doubt, axis=-1), axis=-1)
     chosen = [tuple(at) for at in np.argwhere((doubt > 1) & (turn < MOST_RANKED // count))]
     threads = cores() if count > 2**14 else 1

@@ -59,7 +59,8 @@ class Stepper:
         # The chunk must not depend on the number of cores, or a seed's noise would.
         on_cores = devices.on_cpu and not leading
         together = min(-(-chains // 2), WIDEST) if on_cores else chains * math.prod(leading)
-        longest = block_length(kernel, target, together, CPU_ENTRIES if devices.on_cpu else GPU_ENTRIES)
+        entries = GPU_ENTRIES if not devices.on_cpu else CPU_ENTRIES * (4 if together >= WIDEST else 1)
+        longest = block_length(kernel, target, together, entries)
         self.block = min(kernel.block_steps, max(longest, 8))  # a call has fixed costs that steps must share
         affordable = CHUNK_COST * kernel.block_steps // (target.cost * together) if devices.on_cpu else 1024
         self.chunk = self.block << max((min(longest, affordable) // self.block).bit_length() - 1, 0)

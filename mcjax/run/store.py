@@ -6,9 +6,10 @@ import math
 import jax
 import numpy as np
 
+from mcjax.core.checks import fits
 from mcjax.core.pytree import PyTree
 
-SPARE = 2**25  # bytes
+SPARE = 3  # times the room that is needed
 
 
 class Store:
@@ -22,9 +23,9 @@ class Store:
 
     def reserve(self, draws: int, keeping: int) -> None:
         # Pages cost nothing until they are written, and room to spare saves copying as the run grows.
-        room = max(draws, min(8 * draws, SPARE // max(self.draw_bytes, 1)))
         for number, array in enumerate(self.arrays):
             if len(array) < draws:
+                room = draws * (SPARE if fits(SPARE * draws * self.draw_bytes) else 1)
                 self.arrays[number] = np.empty((room, *array.shape[1:]), array.dtype)
                 self.arrays[number][:keeping] = array[:keeping]
 
