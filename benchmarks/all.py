@@ -15,6 +15,7 @@ SCRIPTS = [
     "posteriors",
     "steps",
     "cold",
+    "verdict",
     "large",
     "grades",
     "command_line",

@@ -17,16 +17,16 @@ from mcjax.core.gaussian import Gaussian
 from mcjax.core.noise import PAIR_STREAM, key_words
 from mcjax.core.pytree import PyTree
 from mcjax.kernels.adaptive import adaptive_metropolis
-from mcjax.kernels.base import Kernel, check_kernel
+from mcjax.kernels.base import Kernel
 from mcjax.kernels.scan import Sampler
 from mcjax.results.result import Result
 from mcjax.run.loop import Run, loop
 from mcjax.run.plan import Plan
+from mcjax.run.sample import given_target
 from mcjax.run.settings import Settings
 from mcjax.run.tuner import Tuner
 from mcjax.search import modes
 from mcjax.search.problem import Problem, fixed
-from mcjax.target.density import Target
 from mcjax.target.layout import Constraints
 
 LEAST_LAG, PILOT_PAIRS = 8, 128
@@ -62,8 +62,7 @@ def coupling_bound(
         search: look for the target's modes, and check that chains from each can meet one from `init`.
             Without it, pairs that all miss a mode meet anyway, and the estimate is too low.
     """
-    check_kernel(kernel)
-    target = Target.of(log_density, init, data, constraints)
+    target = given_target(log_density, init, data, constraints, kernel)
     free = target.layout.checked(init)
     problem = Problem(fixed(target), free, default_device())
     problem.check_start()

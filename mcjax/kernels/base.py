@@ -121,11 +121,6 @@ class Wrapper(Kernel):
         return self.kernel.noise_size(target)
 
 
-def check_kernel(kernel: Any) -> None:
-    if kernel is not None and not isinstance(kernel, Kernel):
-        raise TypeError(f"kernel must be a kernel, such as mcjax.random_walk(0.5), not {kernel!r}")
-
-
 def moved(target: Target, state: State, position: Array) -> State:
     """The state at another position, for a kernel that uses no gradient."""
     return state._replace(position=position, log_density=target.log_density(position))

@@ -64,10 +64,8 @@ def scan(
     def step(state: State, index: Array) -> tuple[State, PyTree, PyTree]:
         number, row = span.first + index, row_of(table, span.skipped + index).astype(float)
         keys = as_key(nth_words(words, number))
-        clock, noise = (
-            Clock(number, jnp.asarray(span.warming, bool), keys[0]),
-            Noise(row[:normals], row[normals:], keys[1:]),
-        )
+        clock = Clock(number, jnp.asarray(span.warming, bool), keys[0])
+        noise = Noise(row[:normals], row[normals:], keys[1:])
         state, info = jax.vmap(lambda s, n: kernel.step(target, tuning, s, n, clock), -1, -1)(state, noise)
         record = jax.jit(jax.vmap(of_draw, -1, -1), inline=True)
         if thin == 1:

@@ -71,9 +71,8 @@ class Sums(NamedTuple):
         np.copysign(np.sqrt(square, out=size), squashed, out=squashed)
         places = (self.draws + np.arange(count)) // length
         weights = (places == np.arange(places[0], places[-1] + 1)[:, None]).astype(np.float32)
-        bins[places[0] : places[-1] + 1] += (
-            (weights @ forms.reshape(3, count, -1)).swapaxes(0, 1).reshape(-1, *bins.shape[1:])
-        )
+        added = (weights @ forms.reshape(3, count, -1)).swapaxes(0, 1)
+        bins[places[0] : places[-1] + 1] += added.reshape(-1, *bins.shape[1:])
         return Sums(self.centre, self.width, bins, self.powers + powers.sum(1), self.draws + count, length)
 
     def figures(self, nested: bool) -> Figures:

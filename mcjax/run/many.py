@@ -14,7 +14,7 @@ from jax import Array
 from mcjax.core.checks import check_room
 from mcjax.core.devices import Devices
 from mcjax.core.pytree import PyTree, named_leaves
-from mcjax.kernels.base import Kernel, check_kernel
+from mcjax.kernels.base import Kernel
 from mcjax.results.batch import Batch
 from mcjax.results.outcome import Outcome
 from mcjax.results.result import ConvergenceWarning
@@ -22,7 +22,7 @@ from mcjax.run.checkpoint import Checkpoint, CheckpointError, Saver
 from mcjax.run.loop import Run
 from mcjax.run.plan import Plan
 from mcjax.run.progress import Interrupted, Progress, Shown
-from mcjax.run.sample import exact_starts
+from mcjax.run.sample import exact_starts, given_target
 from mcjax.run.settings import Settings
 from mcjax.search.problem import fixed
 from mcjax.target.density import Keep, Target
@@ -61,13 +61,7 @@ def sample_many(
     lags far behind its group is run again alone. `inits`, like `init` with a leading axis, gives each
     its own start. `chains` is 8 by default, and `devices` share out the data sets.
     """
-    check_kernel(kernel)
-    where = Devices(devices)
-    given = (
-        log_density
-        if isinstance(log_density, Target)
-        else Target.of(log_density, init, data, constraints, keep)
-    )
+    where, given = Devices(devices), given_target(log_density, init, data, constraints, kernel, keep)
     stacks = jax.tree.map(
         np.asarray, given.data, is_leaf=lambda part: isinstance(part, list) and np.isscalar(part[0])
     )

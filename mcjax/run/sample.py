@@ -11,7 +11,7 @@ from jax import Array
 
 from mcjax.core.devices import Devices
 from mcjax.core.pytree import PyTree
-from mcjax.kernels.base import Kernel, check_kernel
+from mcjax.kernels.base import Kernel
 from mcjax.results.result import Result
 from mcjax.run.checkpoint import Checkpoint, Saver
 from mcjax.run.loop import Run, finish
@@ -72,13 +72,7 @@ def sample(
         max_draws: the cap on `draws=None`; by default 200,000 steps a chain, or 20,000 of HMC.
         devices: those that share the chains; by default all that JAX has.
     """
-    check_kernel(kernel)
-    where = Devices(devices)
-    given = (
-        log_density
-        if isinstance(log_density, Target)
-        else Target.of(log_density, init, data, constraints, keep)
-    )
+    where, given = Devices(devices), given_target(log_density, init, data, constraints, kernel, keep)
     free = given.layout.checked(init)
     exact, chains = exact_starts(given, free, starts, chains, warmup)
     count = (CPU_CHAINS if where.on_cpu else ACCELERATOR_CHAINS) if chains is None else chains
@@ -95,6 +89,16 @@ def sample(
         result = finish(Run.begun(plan, saver), progress, saver)
     result.warn()
     return result
+
+
+def given_target(
+    log_density: Any, init: PyTree, data: PyTree, constraints: Constraints, kernel: Any, keep: Keep = None
+) -> Target:
+    if kernel is not None and not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must be a kernel, such as mcjax.random_walk(0.5), not {kernel!r}")
+    if isinstance(log_density, Target):
+        return log_density
+    return Target.of(log_density, init, data, constraints, keep)
 
 
 def exact_starts(

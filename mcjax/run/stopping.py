@@ -63,7 +63,8 @@ def review(plan: Plan, state: RunState, store: Store) -> RunState:
     if settings.draws is None:
         longer, all_that_will = passing(longer, shortfall <= 1, state.warmup)
         crowded = not fits((longer.goal - state.warmup) // settings.thin * store.draw_bytes, 0.4)
-        ending = ending or _is_hopeless(plan, state, shortfall.min()) or any(plan.devices.gather(crowded))
+        hopeless = _is_hopeless(plan, state, min(shortfall[~longer.passed], default=0))
+        ending = ending or hopeless or any(plan.devices.gather(crowded))
     if not ending and (settings.draws is not None or not all_that_will):
         return longer
     evidence = ranked(plan, state, store, evidence)
@@ -108,7 +109,7 @@ def _shortfall(plan: Plan, state: RunState, evidence: Evidence) -> np.ndarray:
     wanted = evidence.needed_ess * (1.05 + 2 * math.sqrt(2 / freedom))
     excess = (ASK_AT_R_HAT - 1) * np.where(figures.lopsided, 0.6, 1)
     ratio = np.where(evidence.constant, 0, np.maximum(wanted / figures.ess, (figures.r_hat - 1) / excess))
-    return np.fmin(ratio.max(-1), np.inf)
+    return np.asarray(np.fmin(ratio.max(-1), np.inf))
 
 
 def _is_hopeless(plan: Plan, state: RunState, shortfall: float) -> bool:
