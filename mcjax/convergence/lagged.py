@@ -88,7 +88,10 @@ def bound_of_result(
     with precision_of(plan.problem.init):
         problem = Problem(plan.problem.target, plan.problem.init, plan.problem.device)
         kernel, tuning = (kernel, None) if kernel else (plan.stepper_at(state).kernel, state.tuning)
-        return _bound(problem, kernel, tuning, lag, pairs, seed, max_steps, search)
+        found = (
+            state.peaks if plan.guess is None else None
+        )  # another search might miss one of the run's modes
+        return _bound(problem, kernel, tuning, lag, pairs, seed, max_steps, search, found)
 
 
 def _bound(
@@ -100,6 +103,7 @@ def _bound(
     seed: Any,
     max_steps: Any,
     search: bool,
+    peaks: modes.Peaks | None = None,
 ) -> CouplingBound:
     check_coupled(kernel)
     size, seed = problem.target.size, Devices([problem.device]).shared_seed(seed)
@@ -110,7 +114,7 @@ def _bound(
     experiment = Experiment(problem, Sampler(kernel, problem.placed, tuning), seed, cap)
     apart = np.empty(0)
     try:
-        crossing = _scout(experiment, problem) if search else 0
+        crossing = _scout(experiment, problem, peaks or modes.search(problem, seed)) if search else 0
         if lag is not None and lag * pairs < 10 * crossing:
             raise NoBound(
                 f"a chain needs about {crossing:,} steps to meet one from a mode of the target, which "
@@ -134,9 +138,8 @@ def _tuned(problem: Problem, kernel: Kernel, seed: int) -> PyTree:
     return loop(*run, go_on=lambda state: state.warming).tuning
 
 
-def _scout(experiment: Experiment, problem: Problem) -> int:
+def _scout(experiment: Experiment, problem: Problem, peaks: modes.Peaks) -> int:
     """The median time for a chain from the start to meet one from the furthest mode."""
-    peaks = modes.search(problem, experiment.seed)
     peaks.check_precision()
     means, factors, levels, log_mass = peaks[:4]
     rng, crossing = np.random.default_rng(key_words(experiment.seed, PAIR_STREAM, SCOUTS)[0]), 0

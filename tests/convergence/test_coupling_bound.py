@@ -224,3 +224,13 @@ def test_named_constrained_parameters_in_float32():
 def test_bad_input_is_named(options, error, message):
     with pytest.raises(error, match=message):
         coupling_bound(humps, 0.0, **{"data": 0.0} | options)
+
+
+@pytest.mark.filterwarnings("ignore::mcjax.ConvergenceWarning")
+def test_a_results_bound_knows_the_modes_that_its_run_found(monkeypatch):
+    def two_modes(x):
+        return jnp.logaddexp(-(x**2) / 2, -((x - 20) ** 2) / 2)
+
+    result = mcjax.sample(two_modes, 0.0, kernel=mcjax.random_walk(1.0), draws=100, seed=0)
+    monkeypatch.setattr("mcjax.search.modes._search_count", lambda problem: 1)  # a search that would miss one
+    assert "has mass near" in result.coupling_bound(seed=0, max_steps=500).reason

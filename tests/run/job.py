@@ -43,7 +43,7 @@ def strike(now):
 
 
 def watch(stage, steps, planned):
-    strike(options.when == stage and steps >= {"warm-up": 64, "sampling": 3000}[stage])
+    strike(options.when == stage and steps >= {"warm-up": 150, "sampling": 3000}[stage])
 
 
 def torn_write(file, **arrays):
@@ -54,7 +54,7 @@ def torn_write(file, **arrays):
 
 
 def fit(**more):
-    return fit_normal(kernel=KERNEL, chains=13, ess=30_000, **more)
+    return fit_normal(kernel=KERNEL, chains=13, warmup=600, ess=30_000, **more)
 
 
 np.savez = torn_write
